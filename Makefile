@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?= test
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed-$(EXTRAS)
+
+.PHONY: demo test lint docs clean
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@
+
+demo: export LMSTORE_DB = demo.duckdb
+demo: $(INSTALLED)
+	$(BIN)/lmstore ingest examples/corpus.txt --replace
+	$(BIN)/lmstore query "p(word | to write this)"
+	$(BIN)/lmstore query "p(* | i like to)" --limit 5
+	echo "I like to read this book." | $(BIN)/lmstore score - --tokens
+	$(BIN)/lmstore sql "SELECT * FROM ngrams_3 ORDER BY count DESC, w1 LIMIT 5"
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --editable ".[lint]"
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/generate.py
+
+clean:
+	rm -rf $(VENV) build *.egg-info demo.duckdb*

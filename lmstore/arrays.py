@@ -1,0 +1,84 @@
+"""The array types that pass between the stages, and the basic operations on them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lmstore.jit import at, kernel
+
+Array = NDArray[Any]
+Bytes = NDArray[np.uint8]
+Ids = NDArray[np.int32]
+Floats = NDArray[np.float64]
+# 32 bits wide where the values fit, else 64.
+Integers = NDArray[np.signedinteger[Any]]
+
+
+def integer_type(largest: int) -> type[np.signedinteger[Any]]:
+    return np.int32 if largest < 2**31 else np.int64
+
+
+def offsets_of(sizes: Array) -> NDArray[np.int64]:
+    """Where each of the consecutive runs starts, and where the last one ends."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def to_arrow(values: Array) -> pa.Array:
+    """Wrap numbers without a copy. `pa.array` would import pandas, which takes half a second."""
+    if values.dtype == np.bool_:
+        buffer = np.packbits(values, bitorder="little")
+    else:
+        buffer = np.ascontiguousarray(values)
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(buffer)])
+
+
+def to_table(columns: Mapping[str, Array | pa.Array]) -> pa.Table:
+    arrays = [to_arrow(c) if isinstance(c, np.ndarray) else c for c in columns.values()]
+    return pa.Table.from_arrays(arrays, list(columns))
+
+
+def to_numpy(values: pa.Array | pa.ChunkedArray) -> Array:
+    """A read-only view of a column of numbers without nulls."""
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    return np.from_dlpack(values)
+
+
+def string_parts(strings: pa.Array) -> tuple[Bytes, NDArray[np.int64]]:
+    """The bytes of a `large_string` array, and each string's offset in them."""
+    _, offsets, data = strings.buffers()
+    first = strings.offset
+    return (
+        np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8),
+        np.frombuffer(memoryview(offsets).toreadonly(), np.int64)[first : first + len(strings) + 1],
+    )
+
+
+def strings_from(data: Bytes, offsets: NDArray[np.int64]) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def strings_of(words: Iterable[str]) -> pa.Array:
+    encoded = [word.encode() for word in words]
+    sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
+    return strings_from(np.frombuffer(b"".join(encoded), np.uint8), offsets_of(sizes))
+
+
+# NumPy's `take` and `bincount` would first copy their keys to 64 bits, and hold the GIL.
+@kernel
+def look_up(keys: Integers, table: Array, values: Array) -> None:
+    for i in range(len(keys)):
+        values[i] = table[at(keys[i])]
+
+
+@kernel
+def tally(keys: Integers, counts: Integers) -> None:
+    for i in range(len(keys)):
+        counts[at(keys[i])] += 1

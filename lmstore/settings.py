@@ -1,0 +1,58 @@
+"""Options that several operations share."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from lmstore.errors import UsageError
+from lmstore.limits import MAX_ORDER
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+DEFAULT_STORE = "lm.duckdb"
+DEFAULT_MODEL = "default"
+DEFAULT_ORDER = 5
+
+PathLike: TypeAlias = str | os.PathLike[str]
+# One text, a Path, Paths, a Series, a DataFrame, an Arrow array or table, or any iterable of texts.
+Texts: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
+Size: TypeAlias = int | str | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read texts."""
+
+    column: str | None = None
+    encoding: str = "utf-8"
+    prose: bool = False
+    keep_columns: bool = False  # a table's other columns travel with its texts
+    batch_bytes: int = 2**21
+    store: Path | None = None  # skipped when it lies in a folder that is read
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a job may use: a memory budget, and a folder for what does not fit in it."""
+
+    memory: Size = None
+    temp_dir: PathLike | None = None
+
+
+def as_source(source: Texts) -> Texts:
+    """Where an argument names a corpus, a lone string is a path."""
+    return Path(source) if isinstance(source, str) else source
+
+
+def check_order(order: int, highest: int = MAX_ORDER) -> int:
+    if not isinstance(order, int) or not 1 <= order <= highest:
+        hint = "" if highest == MAX_ORDER else " For a higher one, ingest the text again."
+        raise UsageError(f"The order must be from 1 to {highest}, not {order!r}.{hint}")
+    return order
+
+
+def check_positive(name: str, value: float | None) -> None:
+    if value is not None and not value > 0:
+        raise UsageError(f"{name} must be above 0, not {value!r}.")

@@ -1,0 +1,1 @@
+"""The one place that opens, locks, fills, swaps and migrates a store."""

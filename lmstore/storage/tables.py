@@ -1,0 +1,100 @@
+"""Write arrays into a draft's tables, in row order."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.arrays import Array, to_table
+from lmstore.storage.catalog import grams_table, values_table, write_meta
+from lmstore.storage.schema import render
+from lmstore.storage.writing import Draft
+from lmstore.text.tokenizers import Tokenizer
+from lmstore.trie import Level, row_blocks, word_columns
+
+_ROW_GROUP = 122_880
+
+
+class Appender:
+    """Inserts whole row groups, several at a time, which DuckDB compresses in parallel."""
+
+    def __init__(self, draft: Draft, table: str, select: str = "*") -> None:
+        self._draft = draft
+        self._insert = f"INSERT INTO {table} SELECT {select} FROM new_rows"
+        self._rows_at_once = 4 * draft.workspace.budget.threads * _ROW_GROUP
+        self._waiting: pa.Table | None = None
+
+    def append(self, columns: Mapping[str, Array | pa.Array]) -> None:
+        rows = to_table(columns)
+        if self._waiting is not None:
+            rows = pa.concat_tables([self._waiting, rows])
+        while len(rows) >= self._rows_at_once:
+            self._write(rows[: self._rows_at_once])
+            rows = rows[self._rows_at_once :]
+        self._waiting = rows
+
+    def finish(self) -> None:
+        if self._waiting:
+            self._write(self._waiting)
+
+    def _write(self, rows: pa.Table) -> None:
+        groups = [rows[g].combine_chunks() for g in row_blocks(len(rows), _ROW_GROUP)]
+        with self._draft.registered(new_rows=pa.concat_tables(groups)):
+            self._draft.rows(self._insert)
+
+
+@contextmanager
+def appending(draft: Draft, table: str, select: str = "*") -> Iterator[Appender]:
+    appender = Appender(draft, table, select)
+    yield appender
+    appender.finish()
+
+
+def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: Tokenizer) -> None:
+    """Fill the vocabulary and the tables of n-grams."""
+    has_counts = levels[0].counts is not None
+    select = "*" if has_counts else "*, NULL"
+    write_meta(
+        draft.cursor,
+        order=len(levels),
+        ngrams=[len(level) for level in levels],
+        has_counts=has_counts,
+        tokenizer=tokenizer.name,
+        keep_case=tokenizer.keep_case,
+    )
+    with appending(draft, "vocabulary", select) as vocabulary:
+        ids = {"word_id": levels[0].words, "word": words}
+        vocabulary.append(ids | _counts(levels[0], slice(None)))
+    for n, level in enumerate(levels, 1):
+        draft.rows(render("tables/grams", n=n))
+        blocks = row_blocks(len(level))
+        with appending(draft, grams_table(n), select) as grams:
+            for rows in draft.workspace.map(
+                f"Writing {n}-grams", partial(_rows, levels[:n]), blocks
+            ):
+                grams.append(rows)
+
+
+def _rows(levels: list[Level], rows: slice) -> dict[str, Array]:
+    words = {f"w{i}": column for i, column in enumerate(word_columns(levels, rows), 1)}
+    return words | _counts(levels[-1], rows)
+
+
+def _counts(level: Level, rows: slice) -> dict[str, Array]:
+    return {} if level.counts is None else {"count": level.counts[rows]}
+
+
+@contextmanager
+def appending_values(draft: Draft, model_id: int, n: int, order: int) -> Iterator[Appender]:
+    """Takes `log10_prob` and, below the top order, `log10_backoff`. NaN is stored as NULL."""
+    draft.rows(render("tables/values", model_id=model_id, n=n, has_backoff=n < order))
+    select = "nullif(COLUMNS(*), 'nan'::FLOAT)"
+    with appending(draft, values_table(model_id, n), select) as appender:
+        yield appender
+
+
+def as_log10(probabilities: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.log10(probabilities).astype(np.float32)  # type: ignore[no-any-return]

@@ -1,0 +1,172 @@
+"""Turn a batch of texts into sentences of numbered tokens."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.arrays import Bytes, Ids, string_parts, strings_from, strings_of, to_numpy, to_table
+from lmstore.jit import helper, kernel
+from lmstore.symbols import BOS_ID, EOS_ID, SPECIAL_WORDS, UNK_ID
+from lmstore.text.tokenizers import SPACE_TOKEN, Tokenizer, scratch_cursor
+from lmstore.text.word_table import (
+    BYTE_KINDS,
+    LINE_BYTE,
+    MISSING,
+    WORD_BYTE,
+    Offsets,
+    Table,
+    find_word,
+    new_table,
+    put_word,
+    scan_word,
+)
+
+_LINE_END = -1
+_SPACE_ID = len(SPECIAL_WORDS)
+NO_SPACE_ID = -1
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """Text `i` is `ids[offsets[i]:offsets[i + 1]]`: each of its lines, from `<s>` to `</s>`."""
+
+    words: pa.Array  # the distinct tokens, the special words first; `ids` point into it
+    ids: Ids
+    offsets: Offsets
+
+
+def number_tokens(texts: pa.Array, tokenizer: Tokenizer) -> Sentences:
+    """Tokenize a `large_string` array. Null texts and blank lines get no tokens."""
+    if texts.null_count:
+        texts = texts.fill_null("")
+    chunk_ids, text_ends, chunks = _distinct_chunks(texts)
+    pieces, piece_offsets = _tokenize_chunks(chunks, tokenizer)
+    spaced = tokenizer.name == "chars"
+    reserved = strings_of([*SPECIAL_WORDS, *SPACE_TOKEN * spaced])
+    encoded = pa.concat_arrays([reserved, pieces]).dictionary_encode()
+    piece_ids = to_numpy(encoded.indices)[len(reserved) :].copy()
+
+    # A token takes a byte or more, or half as much after NFC. Pages never written cost nothing.
+    _, bounds = string_parts(texts)
+    ids = np.empty(2 * len(chunk_ids) + 2 * int(bounds[-1] - bounds[0]) + 1, np.int32)
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    space_id = _SPACE_ID if spaced else NO_SPACE_ID
+    _assemble(chunk_ids, text_ends, piece_ids, piece_offsets, space_id, ids, offsets)
+    return Sentences(encoded.dictionary, ids[: offsets[-1]], offsets)
+
+
+def _distinct_chunks(texts: pa.Array) -> tuple[Ids, Offsets, pa.Array]:
+    data, bounds = string_parts(texts)
+    data, bounds = data[bounds[0] : bounds[-1]], bounds - bounds[0]
+    chunk_ids = np.empty(len(data) + len(texts), np.int32)
+    text_ends = np.empty(len(texts), np.int64)
+    blob = np.empty(len(data), np.uint8)
+    capacity, distinct = min(len(data) // 2, 2**17 - 2) + 1, MISSING
+    while distinct == MISSING:
+        offsets = np.zeros(capacity + 1, np.int64)
+        distinct = _intern(data, bounds, new_table(capacity), blob, offsets, chunk_ids, text_ends)
+        capacity *= 4
+    used = text_ends[-1] if len(texts) else 0
+    return chunk_ids[:used], text_ends, strings_from(blob, offsets[: distinct + 1])
+
+
+def _tokenize_chunks(chunks: pa.Array, tokenizer: Tokenizer) -> tuple[pa.Array, Offsets]:
+    if tokenizer.name == "whitespace" or not len(chunks):
+        return chunks, np.arange(len(chunks) + 1)
+    cursor = scratch_cursor()
+    cursor.register("chunks", to_table({"chunk": chunks}))
+    result = cursor.sql(f"SELECT {tokenizer.sql('chunk')} FROM chunks").to_arrow_table()
+    lists = result.column(0).combine_chunks()
+    return lists.values.cast(pa.large_string()), to_numpy(lists.offsets).astype(np.int64)
+
+
+@kernel
+def _intern(
+    data: Bytes,
+    bounds: Offsets,
+    table: Table,
+    blob: Bytes,
+    offsets: Offsets,
+    chunk_ids: Ids,
+    text_ends: Offsets,
+) -> int:
+    """Number the chunks. Returns how many differ, or MISSING if `offsets` has no room for them."""
+    distinct = written = 0
+    for text in range(len(text_ends)):
+        position, limit = int(bounds[text]), int(bounds[text + 1])
+        while position < limit:
+            kind = BYTE_KINDS[data[position]]
+            if kind != WORD_BYTE:
+                chunk_ids[written] = _LINE_END
+                written += 1 if kind == LINE_BYTE else 0
+                position += 1
+                continue
+            end, key = scan_word(data, position, limit)
+            chunk, slot = find_word(table, blob, offsets, data, position, end, key)
+            if chunk == MISSING:
+                if distinct + 1 == len(offsets):
+                    return MISSING
+                chunk, length = distinct, end - position
+                put_word(table, slot, key, length, chunk)
+                for i in range(length):
+                    blob[offsets[chunk] + i] = data[position + i]
+                offsets[chunk + 1] = offsets[chunk] + length
+                distinct += 1
+            chunk_ids[written] = chunk
+            written += 1
+            position = end
+        chunk_ids[written] = _LINE_END
+        written += 1
+        text_ends[text] = written
+    return distinct
+
+
+@kernel
+def _assemble(
+    chunk_ids: Ids,
+    text_ends: Offsets,
+    piece_ids: Ids,
+    piece_offsets: Offsets,
+    space_id: int,
+    ids: Ids,
+    offsets: Offsets,
+) -> None:
+    """Replace each chunk by its tokens, and wrap each line in sentence markers."""
+    start, end, text = 0, 1, 0
+    for i in range(len(chunk_ids)):
+        chunk = chunk_ids[i]
+        if chunk == _LINE_END:
+            start = close_sentence(ids, start, end, space_id)
+            end = start + 1
+            if i + 1 == text_ends[text]:
+                text += 1
+                offsets[text] = start
+            continue
+        if space_id != NO_SPACE_ID and end > start + 1:
+            ids[end] = space_id
+            end += 1
+        for piece in range(piece_offsets[chunk], piece_offsets[chunk + 1]):
+            ids[end] = piece_ids[piece]
+            end += 1
+
+
+@helper
+def close_sentence(ids: Ids, start: int, end: int, space_id: int) -> int:
+    """Make a sentence of the tokens in `ids[start + 1:end]`, and return where it ends.
+
+    Markers that were written out at its edges are not doubled. Elsewhere they are unknown words.
+    """
+    first = start + 1
+    if first < end and ids[first] == BOS_ID:
+        first += 2 if first + 1 < end and ids[first + 1] == space_id else 1
+    if first < end and ids[end - 1] == EOS_ID:
+        end -= 2 if first < end - 1 and ids[end - 2] == space_id else 1
+    length = end - first
+    for i in range(length):
+        word = ids[first + i]
+        ids[start + 1 + i] = UNK_ID if word <= EOS_ID else word
+    if length > 0:
+        ids[start] = BOS_ID
+        ids[start + length + 1] = EOS_ID
+    return start + length + 2 if length > 0 else start

@@ -1,0 +1,217 @@
+"""The n-grams of a store as flat arrays, in the row order of its tables.
+
+Level n holds the n-grams, sorted by word ids. Level 1 has a row for every word of the
+vocabulary. Rows that extend the same shorter n-gram, their context, are its children.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from lmstore.arrays import Array, Ids, Integers, integer_type, offsets_of
+from lmstore.jit import kernel, prefetch
+from lmstore.symbols import BOS_ID
+from lmstore.workspace import Workspace
+
+# A multiple of DuckDB's row group size.
+BLOCK_ROWS = 4 * 122_880
+_SEARCHES = 128
+
+
+@dataclass(frozen=True)
+class Level:
+    words: Ids  # each row's last word
+    # Context c, a row of the level below, has the rows from starts[c] up to starts[c + 1].
+    starts: Integers
+    counts: Integers | None = None  # None for an imported or mixed model
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+
+@dataclass(frozen=True)
+class Values:
+    """A model's numbers for the rows of a level, in 32 bits."""
+
+    log10_probs: Array  # NaN where the model does not list the n-gram
+    log10_backoffs: Array  # empty at the top order
+
+
+@dataclass(frozen=True)
+class Block:
+    """A run of contexts with all their children."""
+
+    contexts: slice
+    rows: slice
+
+    def starts(self, level: Level) -> Integers:
+        """Where each context's children start within the block, and where the last ones end."""
+        return level.starts[self.contexts.start : self.contexts.stop + 1] - self.rows.start
+
+    def sizes(self, level: Level) -> Integers:
+        return np.diff(level.starts[self.contexts.start : self.contexts.stop + 1])
+
+
+def unigram_level(size: int, counts: Integers | None = None) -> Level:
+    """Level 1, whose one context is the empty history."""
+    return Level(np.arange(size, dtype=np.int32), np.array([0, size], np.int32), counts)
+
+
+def context_blocks(level: Level, rows: int = BLOCK_ROWS) -> list[Block]:
+    """Cut a level between contexts, about every `rows` rows."""
+    wanted = np.arange(rows, len(level), rows, dtype=level.starts.dtype)
+    cuts = sorted({0, *np.searchsorted(level.starts, wanted).tolist(), len(level.starts) - 1})
+    return [
+        Block(slice(first, end), slice(int(level.starts[first]), int(level.starts[end])))
+        for first, end in pairwise(cuts)
+    ]
+
+
+def row_blocks(length: int, rows: int = BLOCK_ROWS) -> list[slice]:
+    return [slice(first, min(first + rows, length)) for first in range(0, length, rows)]
+
+
+def contexts_of(level: Level, rows: Array) -> Array:
+    """The context of each of the given rows, which ascend."""
+    contexts = np.empty(len(rows), np.int64)
+    if len(rows):
+        first = np.searchsorted(level.starts, level.starts.dtype.type(rows[0]), "right") - 1
+        _follow_contexts(rows, level.starts, int(first), contexts)
+    return contexts
+
+
+def word_columns(levels: list[Level], rows: slice) -> list[Ids]:
+    """The words w1 ... wn of a run of rows in the last of the levels."""
+    columns = [levels[-1].words[rows]]
+    ancestors = np.arange(rows.start, rows.stop)
+    for level, below in pairwise(reversed(levels)):
+        ancestors = contexts_of(level, ancestors)
+        columns.append(below.words.take(ancestors))
+    return columns[::-1]
+
+
+@kernel
+def _follow_contexts(rows: Array, starts: Integers, context: int, contexts: Array) -> None:
+    for i in range(len(rows)):
+        # Most rows stay in the context or move on by one, and this step needs no branch.
+        context += int(starts[context + 1] <= rows[i])
+        while starts[context + 1] <= rows[i]:
+            context += 1
+        contexts[i] = context
+
+
+def suffix_rows(levels: list[Level], context_suffixes: Integers, workspace: Workspace) -> Integers:
+    """For each row of the last level, the row below that holds all but its first word, or -1.
+
+    `context_suffixes` is the same for the level below.
+    """
+    level, below = levels[-1], levels[-2]
+    if len(levels) == 2:
+        return level.words
+    suffixes = workspace.zeros(len(level), integer_type(len(below)))
+
+    def link(block: Block) -> None:
+        parents = np.repeat(context_suffixes[block.contexts], block.sizes(level))
+        find_children(parents, level.words[block.rows], below, suffixes[block.rows])
+
+    workspace.run(f"Linking {len(levels)}-grams", link, context_blocks(level))
+    return suffixes
+
+
+def find_children(contexts: Integers, words: Ids, level: Level, rows: Integers) -> None:
+    """Set `rows` to the row in `level` of each context followed by its word, or -1."""
+    _search_children(contexts, words, level.starts, level.words, rows)
+
+
+@kernel
+def _search_children(
+    contexts: Integers, wanted: Ids, starts: Integers, words: Ids, rows: Integers
+) -> None:
+    """Many binary searches take their steps in turn, so that their cache misses overlap."""
+    lows, sizes = np.empty(_SEARCHES, np.int64), np.empty(_SEARCHES, np.int64)
+    active = np.empty(_SEARCHES, np.int64)
+    for first in range(0, len(contexts), _SEARCHES):
+        count = min(_SEARCHES, len(contexts) - first)
+        unfinished = 0
+        for i in range(count):
+            prefetch(starts, contexts[min(first + i + _SEARCHES, len(contexts) - 1)])
+            context = contexts[first + i]
+            lows[i] = starts[max(context, 0)]
+            sizes[i] = starts[context + 1] - lows[i]
+            prefetch(words, lows[i] + (sizes[i] >> 1))
+            active[unfinished] = i
+            unfinished += int(sizes[i] > 1)
+        while unfinished:
+            remaining = 0
+            for a in range(unfinished):
+                i = active[a]
+                half = sizes[i] >> 1
+                lows[i] += half * int(words[lows[i] + half] <= wanted[first + i])
+                sizes[i] -= half
+                prefetch(words, lows[i] + (sizes[i] >> 1))
+                active[remaining] = i
+                remaining += int(sizes[i] > 1)
+            unfinished = remaining
+        for i in range(count):
+            found = sizes[i] == 1 and words[lows[i]] == wanted[first + i]
+            rows[first + i] = lows[i] if found else -1
+
+
+def build_level(
+    levels: list[Level], size: int, read: Callable[[slice], list[Array]], workspace: Workspace
+) -> Level:
+    """The next level, from sorted rows: `read` gives their word columns, and any counts."""
+    n, first = len(levels) + 1, levels[0]
+    words = workspace.zeros(size, np.int32)
+    counts = None if first.counts is None else workspace.zeros(size, first.counts.dtype)
+    starts = workspace.zeros(len(levels[-1]) + 1, integer_type(size))
+
+    def place(rows: slice) -> tuple[int, Array]:
+        columns = read(rows)
+        contexts = columns[0].astype(np.int64)
+        for level, column in zip(levels[1:], columns[1 : n - 1], strict=True):
+            _descend(contexts, column, level.starts, level.words)
+        words[rows] = columns[n - 1]
+        if counts is not None:
+            counts[rows] = columns[n]
+        return int(contexts[0]), np.bincount(contexts - contexts[0])
+
+    filled = 0
+    for context, children in workspace.map(f"Reading {n}-grams", place, row_blocks(size)):
+        starts[filled + 1 : context + 2] = starts[filled]
+        filled = context + len(children)
+        starts[context + 1 : filled + 1] = starts[context + 1] + np.cumsum(children)
+    starts[filled + 1 :] = size
+    return Level(words, starts, counts)
+
+
+@kernel
+def _descend(rows: Array, wanted: Ids, starts: Integers, words: Ids) -> None:
+    """Replace each row by its child with the wanted word. The pairs ascend, and all exist."""
+    child = 0
+    for i in range(len(rows)):
+        child = max(child, int(starts[rows[i]]))
+        child += int(words[child] < wanted[i])
+        while child < len(words) - 1 and words[child] < wanted[i]:
+            child += 1
+        rows[i] = child
+
+
+def ngram_rows(levels: list[Level], ids: Ids) -> list[Array]:
+    """Per level, the row of the n-gram that ends at each token of the sentences, or -1."""
+    rows = [ids.astype(np.int64)]
+    for level in levels[1:]:
+        contexts = np.where(ids == BOS_ID, -1, np.roll(rows[-1], 1))
+        rows.append(np.empty(len(ids), np.int64))
+        find_children(contexts, ids, level, rows[-1])
+    return rows
+
+
+def children_of(level: Level, contexts: Array) -> tuple[Array, Array]:
+    """The rows of the contexts' children, and where each context's begin. Context -1 has none."""
+    firsts = level.starts[np.maximum(contexts, 0)]
+    sizes = level.starts[contexts + 1] - firsts
+    starts = offsets_of(sizes)
+    return np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], sizes), starts

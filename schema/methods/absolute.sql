@@ -1,0 +1,13 @@
+-- Absolute discounting (Ney, Essen and Kneser 1994), interpolated. With T distinct words after h:
+--     p(w | h) = max(c(h w) - D, 0) / c(h) + D T / c(h) p(w | h')
+CREATE MACRO {{ m }}weight(total, types, discount) AS discount * types / total;
+
+CREATE MACRO {{ m }}prob(c, total, weight, lower, discount) AS
+    greatest(c - discount, 0) / total + weight * lower;
+
+-- Their leave-one-out estimate, D = t1 / (t1 + 2 t2).
+CREATE MACRO {{ m }}defaults(t1, t2) AS
+    CASE WHEN t1 > 0 AND t2 > 0
+        THEN {discount: t1 / (t1 + 2 * t2), fell_back: false}
+        ELSE {discount: 0.5, fell_back: true}
+    END;

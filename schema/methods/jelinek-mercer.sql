@@ -1,0 +1,10 @@
+-- Linear interpolation (Jelinek and Mercer 1980), with one lambda per order:
+--     p(w | h) = lambda c(h w) / c(h) + (1 - lambda) p(w | h')
+CREATE MACRO {{ m }}weight("lambda") AS 1 - "lambda";
+
+CREATE MACRO {{ m }}prob(c, total, weight, lower, "lambda") AS
+    "lambda" * c / total + weight * lower;
+
+-- Until it is tuned, the lower order gets Good-Turing's estimate of the unseen mass, t1 / N.
+CREATE MACRO {{ m }}defaults(t1, tokens) AS
+    {"lambda": least(greatest(1 - t1 / greatest(tokens, 1), 0.1), 0.99)};

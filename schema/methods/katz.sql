@@ -1,0 +1,41 @@
+-- Katz (1987): Good-Turing discounts for counts r up to 5, and backoff for unseen words only.
+--     p(w | h) = d(r) r / c(h)        if r = c(h w) > 0
+--              = weight(h) p(w | h')  otherwise, where the weight makes the sum 1
+-- Two kinds of context need more. If every count is above 5, nothing is freed, so one extra
+-- event is reserved. If every word was seen, nothing is discounted.
+CREATE MACRO {{ m }}freed(n1, n2, n3, n4, n5, d1, d2, d3, d4, d5) AS
+    (1 - d1) * n1 + (1 - d2) * 2 * n2 + (1 - d3) * 3 * n3 + (1 - d4) * 4 * n4 + (1 - d5) * 5 * n5;
+{% set freed = m ~ "freed(n1, n2, n3, n4, n5, d1, d2, d3, d4, d5)" %}
+
+CREATE MACRO {{ m }}weight(total, types, n1, n2, n3, n4, n5, lower_mass, v, d1, d2, d3, d4, d5) AS
+    CASE
+        WHEN types = v THEN 1
+        WHEN {{ freed }} = 0 THEN 1 / (total + 1) / (1 - lower_mass)
+        ELSE {{ freed }} / total / (1 - lower_mass)
+    END;
+
+CREATE MACRO {{ m }}prob(
+    c, total, types, n1, n2, n3, n4, n5, weight, lower, v, d1, d2, d3, d4, d5
+) AS
+    CASE
+        WHEN c = 0 THEN weight * lower
+        WHEN types = v THEN c / total
+        WHEN {{ freed }} = 0 THEN c / (total + 1)
+        ELSE CASE c WHEN 1 THEN d1 WHEN 2 THEN d2 WHEN 3 THEN d3 WHEN 4 THEN d4 WHEN 5 THEN d5
+            ELSE 1 END * c / total
+    END;
+
+-- d(r) = (r* / r - A) / (1 - A), where r* = (r + 1) t(r + 1) / t(r) and A = 6 t6 / t1.
+CREATE MACRO {{ m }}good_turing(r, t, t_next, t1, t6) AS
+    ((r + 1) * t_next / nullif(r * t, 0) - 6 * t6 / nullif(t1, 0))
+    / nullif(1 - 6 * t6 / nullif(t1, 0), 0);
+
+-- Odd counts of counts put a ratio outside (0, 1). That count then gives up one half.
+{% macro ratio(r) %}{{ m }}good_turing({{ r }}, t{{ r }}, t{{ r + 1 }}, t1, t6){% endmacro %}
+{% macro valid(r) %}coalesce({{ ratio(r) }} BETWEEN 1e-9 AND 1 - 1e-9, false){% endmacro %}
+CREATE MACRO {{ m }}defaults(t1, t2, t3, t4, t5, t6) AS {
+{% for r in range(1, 6) %}
+    d{{ r }}: CASE WHEN {{ valid(r) }} THEN {{ ratio(r) }} ELSE 1 - 0.5 / {{ r }} END,
+{% endfor %}
+    fell_back: NOT ({% for r in range(1, 6) %}{{ valid(r) }}{{ " AND " if r < 5 }}{% endfor %})
+};

@@ -1,0 +1,9 @@
+-- Kneser and Ney (1995), interpolated. The equation is that of absolute discounting, but below
+-- the top order c(h w) is the number of distinct words seen before h w.
+CREATE MACRO {{ m }}weight(total, types, discount) AS
+    {{ p }}absolute_weight(total, types, discount);
+
+CREATE MACRO {{ m }}prob(c, total, weight, lower, discount) AS
+    {{ p }}absolute_prob(c, total, weight, lower, discount);
+
+CREATE MACRO {{ m }}defaults(t1, t2) AS {{ p }}absolute_defaults(t1, t2);

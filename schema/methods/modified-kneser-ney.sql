@@ -1,0 +1,24 @@
+-- Interpolated modified Kneser-Ney (Chen and Goodman 1998), as KenLM computes it. Counts are
+-- those of Kneser-Ney, and D is d1, d2 or d3 for a count of 1, 2, or more:
+--     p(w | h) = (c(h w) - D) / c(h) + (d1 N1 + d2 N2 + d3 N3+) / c(h) p(w | h')
+CREATE MACRO {{ m }}weight(total, types, n1, n2, d1, d2, d3) AS
+    (d1 * n1 + d2 * n2 + d3 * (types - n1 - n2)) / total;
+
+CREATE MACRO {{ m }}prob(c, total, weight, lower, d1, d2, d3) AS
+    (c - CASE c WHEN 1 THEN d1 WHEN 2 THEN d2 WHEN 0 THEN 0 ELSE d3 END) / total + weight * lower;
+
+-- D(r) = r - (r + 1) Y t(r + 1) / t(r), where Y = t1 / (t1 + 2 t2). Dividing last keeps a zero exact.
+CREATE MACRO {{ m }}discount(r, t, t_next, t1, t2) AS
+    r - (r + 1) * t1::DOUBLE * t_next / ((t1 + 2 * t2)::DOUBLE * t);
+
+CREATE MACRO {{ m }}defaults(t1, t2, t3, t4) AS
+    CASE WHEN least(t1, t2, t3) > 0
+        AND least({{ m }}discount(2, t2, t3, t1, t2), {{ m }}discount(3, t3, t4, t1, t2)) > 0
+    THEN {
+        d1: {{ m }}discount(1, t1, t2, t1, t2),
+        d2: {{ m }}discount(2, t2, t3, t1, t2),
+        d3: {{ m }}discount(3, t3, t4, t1, t2),
+        fell_back: false
+    }
+    ELSE {d1: 0.5, d2: 1.0, d3: 1.5, fell_back: true}
+    END;

@@ -1,0 +1,21 @@
+{# Call the `weight` or `prob` macro of whichever method the row's `method` column names. #}
+{% macro by_method(macro, among, bound={}) %}
+{% if among %}
+CASE method
+{% for method in among %}
+    WHEN '{{ method.name }}' THEN {{ method.call(macro, p, bound) }}
+{% endfor %}
+END::DOUBLE
+{% else %}
+NULL::DOUBLE
+{% endif %}
+{% endmacro %}
+
+{# A context's statistics from the column `c`, as aggregates or, given `over`, window functions. #}
+{% macro context_statistics(over="", up_to=5) %}
+coalesce(sum(c) {{ over }}, 0)::BIGINT AS total,
+count(*) FILTER (c > 0) {{ over }} AS types,
+{% for r in range(1, up_to + 1) %}
+count(*) FILTER (c = {{ r }}) {{ over }} AS n{{ r }}{{ "," if r < up_to }}
+{% endfor %}
+{% endmacro %}

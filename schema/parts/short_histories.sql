@@ -1,0 +1,62 @@
+{# A history that is shorter than the model's, and does not start with <s>, gets the method's answer
+   at that lower order. For most methods that is the stored value. For the rest, the formula runs
+   on the raw counts after the history, over the stored order below. #}
+{% from "parts/formulas.sql" import by_method, context_statistics with context %}
+{% from "parts/walk.sql" import log10_prob with context %}
+{% set recomputing = methods | selectattr("recomputes_short_histories") | list %}
+
+{# The order at which a window is to be recomputed, or NULL. #}
+{% macro short_order() %}
+{% if recomputing and order > 1 %}
+CASE WHEN method IN ({{ recomputing | map(attribute="name") | map("text") | join(", ") }}) THEN
+    CASE
+{% for n in range(1, order) %}
+        WHEN x{{ n - 1 }} = {{ BOS_ID }} OR max_order = {{ n }} THEN NULL
+        WHEN x{{ n }} < 0 THEN {{ n }}
+{% endfor %}
+    END
+END
+{% else %}
+NULL::INTEGER
+{% endif %}
+{% endmacro %}
+
+{# From `source` (pos, model_id, method, n, x1, ...), make lm__contexts: each one's statistics. #}
+{% macro contexts(source) %}
+lm__followers AS (
+    SELECT pos, count AS c FROM {{ source }} JOIN {{ p }}grams_1 ON n = 1 AND w1 <> {{ BOS_ID }}
+{% for n in range(2, order) if recomputing %}
+    UNION ALL
+    SELECT pos, count AS c FROM {{ source }} AS t
+    JOIN {{ p }}grams_{{ n }} AS g ON t.n = {{ n }}
+        {% for i in range(1, n) %} AND g.w{{ i }} = t.x{{ n - i }}{% endfor %}
+
+{% endfor %}
+),
+lm__counted AS (SELECT pos, {{ context_statistics(up_to=2) }} FROM lm__followers GROUP BY pos),
+lm__contexts AS (
+    SELECT *, {{ by_method("weight", recomputing, top_parameters(recomputing)) }} AS weight
+    FROM (
+        SELECT pos, model_id, method, n, coalesce(total, 0) AS total, types, n1, n2, true AS whole,
+            {{ catalog.vocabulary_size - 1 }}::DOUBLE AS v
+        FROM {{ source }} LEFT JOIN lm__counted USING (pos)
+        WHERE n IS NOT NULL
+    ) LEFT JOIN {{ p }}parameters USING (model_id, n)
+)
+{% endmacro %}
+
+{# Over the walk's columns and those of lm__contexts: the columns c and lower. #}
+{% macro inputs() %}
+coalesce([{{ each("c{i}", order) }}][n], 0) AS c,
+CASE n WHEN 1 THEN 1 / v
+{% for n in range(2, order) %}
+    WHEN {{ n }} THEN pow(10, {{ log10_prob(n - 1) }})
+{% endfor %}
+END AS lower
+{% endmacro %}
+
+{% macro final_log10_prob() %}
+CASE WHEN n IS NULL OR x0 = {{ BOS_ID }} THEN {{ log10_prob(order) }}
+    ELSE {{ p }}log10({{ by_method("prob", recomputing, top_parameters(recomputing)) }})
+END
+{% endmacro %}

@@ -1,0 +1,89 @@
+{# The backoff walk. A token has x0, its word id, and x1, x2, ..., the words before it, nearest
+   first, with -1 where its history has ended. #}
+
+{# From lm__tokens (pos, token) and the one row of lm__model, make lm__windows. #}
+{% macro windows() %}
+lm__lagged AS (
+    SELECT pos, coalesce(word_id, {{ UNK_ID }}) AS l0
+        {{ each(", lag(coalesce(word_id, %d), {i}, -1) OVER stream AS l{i}" % UNK_ID, order - 1, "") }}
+    FROM lm__tokens LEFT JOIN {{ p }}vocabulary AS known ON known.word = token
+    WINDOW stream AS (ORDER BY pos)
+),
+lm__windows AS MATERIALIZED (
+    SELECT pos, model_id, l0 AS x0
+{% for k in range(1, order) %}
+        , CASE WHEN {{ k }} < max_order AND {{ each("l{previous} <> %d" % BOS_ID, k, " AND ") }}
+            THEN l{{ k }} ELSE -1 END AS x{{ k }}
+{% endfor %}
+    FROM lm__lagged, lm__model
+)
+{% endmacro %}
+
+{% macro matches(grams, tokens, n) %}
+{% for i in range(1, n + 1) %}{{ " AND " if i > 1 }}{{ grams }}.w{{ i }} = {{ tokens }}.x{{ n - i }}{% endfor %}
+{% endmacro %}
+
+{# The walk up to order n: p is the n-gram's own value if it is listed, b its context's weight. #}
+{% macro log10_prob(n) %}
+{% if n == 1 %}p1::DOUBLE{% else %}coalesce(p{{ n }}, {{ log10_prob(n - 1) }} + b{{ n }}){% endif %}
+{% endmacro %}
+
+{% macro ngram_length() %}
+CASE {% for n in range(order, 0, -1) %}WHEN p{{ n }} IS NOT NULL THEN {{ n }} {% endfor %}END::UTINYINT
+{% endmacro %}
+
+{# The weight that order n applies when it backs off, given its context's stored one. #}
+{% macro backoff(n, stored) %}
+CASE WHEN x{{ n - 1 }} < 0 THEN 0 ELSE coalesce({{ stored }}, unseen_log10_backoffs[{{ n }}]) END
+{% endmacro %}
+
+{# From lm__windows, make lm__walked, with p, b and the count c for each order.
+
+   The batch must drive the joins, or DuckDB hashes the whole model. A semi join ensures that for
+   a large batch, but under a scalar macro it would become a cross product. #}
+{% macro walk(bulk_model_id=None) %}
+{% for n in range(1, order + 1) %}
+lm__found_{{ n }} AS {{ "MATERIALIZED" if not bulk_model_id }} (
+{% if bulk_model_id %}
+    SELECT * FROM {{ p }}grams_{{ n }} AS g
+    SEMI JOIN lm__windows AS t ON {{ matches("g", "t", n) }}
+{% else %}
+    SELECT g.*, model_id FROM {{ p }}grams_{{ n }} AS g
+    JOIN (
+        SELECT DISTINCT model_id, {{ each("x{previous}", n) }} FROM lm__windows WHERE x{{ n - 1 }} >= 0
+    ) AS t ON {{ matches("g", "t", n) }}
+{% endif %}
+),
+lm__listed_{{ n }} AS (
+    SELECT {{ each("w{i}", n) }}, count, log10_prob, log10_backoff
+{% if bulk_model_id %}
+    FROM lm__found_{{ n }} JOIN {{ p }}values_{{ n }} USING (ngram_id)
+    WHERE model_id = {{ bulk_model_id }}
+{% else %}
+    FROM lm__found_{{ n }} JOIN {{ p }}values_{{ n }} USING (model_id, ngram_id)
+{% endif %}
+),
+{% endfor %}
+lm__joined AS (
+    SELECT t.*
+{% for n in range(1, order + 1) %}
+        , l{{ n }}.log10_prob AS p{{ n }}, l{{ n }}.count AS c{{ n }}
+{% if n > 1 %}
+        -- The context is the n-gram that ends at the token before.
+        , lag(l{{ n - 1 }}.log10_backoff) OVER stream AS stored{{ n }}
+{% endif %}
+{% endfor %}
+    FROM lm__windows AS t
+{% for n in range(1, order + 1) %}
+    LEFT JOIN lm__listed_{{ n }} AS l{{ n }} ON {{ matches("l%d" % n, "t", n) }}
+{% endfor %}
+    WINDOW stream AS (ORDER BY pos)
+),
+lm__walked AS (
+    SELECT lm__joined.*, method, max_order
+{% for n in range(2, order + 1) %}
+        , {{ backoff(n, "stored%d" % n) }} AS b{{ n }}
+{% endfor %}
+    FROM lm__joined, lm__model
+)
+{% endmacro %}

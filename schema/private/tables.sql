@@ -1,0 +1,53 @@
+-- The tables under names that are unique to this file.
+
+CREATE VIEW {{ p }}vocabulary AS SELECT word_id, word FROM vocabulary;
+
+CREATE VIEW {{ p }}tokens AS
+SELECT sum(count)::BIGINT AS count FROM vocabulary WHERE word_id <> {{ BOS_ID }};
+
+CREATE VIEW {{ p }}models AS
+SELECT model_id, model AS model_name, method, max_order, is_default, unseen_log10_backoffs
+FROM _lm_models;
+
+-- A row per model and order, with a column per parameter. The top_ columns serve short histories.
+CREATE VIEW {{ p }}parameters AS
+SELECT model_id, n
+{% for name in methods | map(attribute="parameters") | map("list") | sum(start=[]) | unique %}
+    , any_value(value) FILTER (name = '{{ name }}') AS "{{ name }}"
+    , coalesce(
+        any_value(value) FILTER (name = '{{ TOP_PREFIX }}{{ name }}'),
+        any_value(value) FILTER (name = '{{ name }}')
+    ) AS {{ TOP_PREFIX }}{{ name }}
+{% endfor %}
+FROM smoothing_parameters JOIN _lm_models USING (model)
+GROUP BY model_id, n;
+
+{% for n in range(1, order + 1) %}
+CREATE VIEW {{ p }}grams_{{ n }} AS
+SELECT rowid AS ngram_id, {{ each("w{i}", n) }}, count FROM _lm_grams_{{ n }};
+
+-- A row per model and {{ n }}-gram.
+CREATE VIEW {{ p }}values_{{ n }} AS
+{% for entry in catalog.models if entry.max_order >= n %}
+{{ "UNION ALL" if not loop.first }}
+SELECT {{ entry.model_id }} AS model_id, rowid AS ngram_id, log10_prob,
+    {{ "NULL::FLOAT AS" if entry.max_order == n }} log10_backoff
+FROM {{ entry.values_table(n) }}
+{% else %}
+SELECT 0 AS model_id, 0::BIGINT AS ngram_id, 0::FLOAT AS log10_prob, 0::FLOAT AS log10_backoff
+WHERE false
+{% endfor %};
+{% endfor %}
+
+-- The id of a named model, or of the default one for NULL. It folds to a constant.
+CREATE MACRO {{ p }}model_id(lm__name) AS
+    CASE coalesce(lm__name::VARCHAR, {{ catalog.entry().model | text }})
+{% for entry in catalog.models %}
+        WHEN {{ entry.model | text }} THEN {{ entry.model_id }}
+{% endfor %}
+        ELSE error('The store has no model ' || lm__name || '. See the models view.')
+    END;
+
+-- DuckDB 1.x refuses log10(0).
+CREATE MACRO {{ p }}log10(lm__x) AS
+    CASE WHEN lm__x = 0 THEN '-inf'::DOUBLE ELSE log10(nullif(lm__x, 0)) END;

@@ -1,0 +1,36 @@
+-- The tokens of a text as it is given.
+CREATE MACRO {{ p }}split(lm__text) AS {{ tokenizer.sql("lm__text::VARCHAR") }};
+
+-- The tokens of each line.
+CREATE MACRO {{ p }}lines(lm__text) AS
+    list_transform(
+        string_split(replace(lm__text::VARCHAR, chr(13), chr(10)), chr(10)),
+{% if tokenizer.name == "chars" %}
+        lambda lm__line: {{ p }}split(regexp_replace(lm__line, '^[{{ BLANK }}]+|[{{ BLANK }}]+$', '', 'g'))
+{% else %}
+        lambda lm__line: {{ p }}split(lm__line)
+{% endif %}
+    );
+
+-- Markers written at the edges of a sentence are dropped, for `chars` with the space beside them.
+{% set space = SPACE_TOKEN | text if tokenizer.name == "chars" else "NULL" %}
+CREATE MACRO {{ p }}without_start(lm__l) AS
+    lm__l[CASE WHEN lm__l[1] <> '<s>' THEN 1 WHEN lm__l[2] = {{ space }} THEN 3 ELSE 2 END:];
+
+CREATE MACRO {{ p }}without_end(lm__l) AS lm__l[:len(lm__l)
+    - CASE WHEN lm__l[-1] <> '</s>' THEN 0 WHEN lm__l[-2] = {{ space }} THEN 2 ELSE 1 END];
+
+-- Every line that is not blank, from <s> to </s>. Markers inside a line read as <unk>.
+CREATE MACRO {{ p }}sentences(lm__text) AS
+    flatten(list_transform(
+        list_transform(
+            list_transform({{ p }}lines(lm__text), lambda lm__a: {{ p }}without_start(lm__a)),
+            lambda lm__b: {{ p }}without_end(lm__b)
+        ),
+        lambda lm__c: CASE WHEN len(lm__c) = 0 THEN [] ELSE list_concat(
+            ['<s>'],
+            list_transform(lm__c,
+                lambda lm__w: CASE WHEN lm__w IN ('<s>', '</s>') THEN '<unk>' ELSE lm__w END),
+            ['</s>']
+        ) END
+    ));

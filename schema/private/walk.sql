@@ -1,0 +1,8 @@
+{% import "parts/walk.sql" as w with context %}
+-- A row per token of the named relation (pos, x0, x1, ...): its stored probability.
+CREATE MACRO {{ p }}walk(lm__relation, lm__model_id) AS TABLE
+WITH lm__model AS (SELECT * FROM {{ p }}models WHERE model_id = lm__model_id),
+lm__windows AS NOT MATERIALIZED (SELECT * FROM query_table(lm__relation)),
+{{ w.walk("lm__model_id") }}
+SELECT pos, {{ w.log10_prob(order) }} AS log10_prob, {{ w.ngram_length() }} AS ngram_length
+FROM lm__walked;

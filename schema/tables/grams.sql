@@ -1,0 +1,9 @@
+-- A row per n-gram, as word ids, sorted by them. Every row's first n - 1 words have a row in the
+-- table below. A row's position, its rowid, is its key in the tables of values.
+CREATE TABLE _lm_grams_{{ n }} (
+{% for i in range(1, n + 1) %}
+    {# Later words hardly repeat, so trying other codecs on them only costs time. #}
+    w{{ i }} INTEGER NOT NULL{{ " USING COMPRESSION bitpacking" if i > 2 }},
+{% endfor %}
+    count BIGINT USING COMPRESSION bitpacking
+);

@@ -1,0 +1,5 @@
+-- A model's values for the same row of _lm_grams_{{ n }}. A NULL log10_prob means that the model
+-- does not list that n-gram. The top order has no backoff weights.
+CREATE TABLE _lm_values_{{ model_id }}_{{ n }} (
+    log10_prob FLOAT{{ ", log10_backoff FLOAT" if has_backoff }}
+);
