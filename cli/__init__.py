@@ -1,0 +1,1 @@
+"""The `lmstore` command: parse, call the public API, print."""

@@ -1,0 +1,62 @@
+"""Commands that look into a store."""
+
+import dataclasses
+import sys
+from typing import Annotated
+
+from typer import Argument
+
+import lmstore
+from lmstore.cli import options as o
+from lmstore.cli.printing import print_model, print_record, show, show_batches
+from lmstore.cli.progress import progress_bar
+from lmstore.results import Rows
+
+
+def info(db: o.Db = o.STORE, format: o.Format = "table") -> None:
+    """Show what is in the store."""
+    with lmstore.open(db) as store:
+        facts = store.info()
+    if format != "table":
+        show(facts, format)
+        return
+    print_record((name, value) for name, value in vars(facts).items() if name != "models")
+    for model in facts.models:
+        print()
+        print_model(model)
+
+
+def sql(
+    query: Annotated[str, Argument(help="A read-only query. - reads it from standard input.")],
+    db: o.Db = o.STORE,
+    format: o.Format = "table",
+) -> None:
+    """Run SQL on the store. It can also read your CSV and Parquet files."""
+    with lmstore.open(db) as store:
+        show_batches(store.sql_batches(sys.stdin.read() if query == "-" else query), format)
+
+
+def index(
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    memory: o.Memory = None,
+    temp_dir: o.TempDir = None,
+    format: o.Format = "table",
+) -> None:
+    """Build the lookup index now."""
+    with lmstore.open(db) as store, progress_bar():
+        path = store.index(model, memory=memory, temp_dir=temp_dir)
+    show(Rows(["index", "bytes"], [(str(path), path.stat().st_size)]), format)
+
+
+def check(db: o.Db = o.STORE, format: o.Format = "table") -> None:
+    """Verify the store's invariants, and name what is wrong."""
+    with lmstore.open(db) as store, progress_bar():
+        findings = store.check()
+    show_batches(
+        [Rows(["check", "ok", "problem"], [dataclasses.astuple(f) for f in findings])], format
+    )
+    if failed := [finding for finding in findings if not finding.ok]:
+        raise lmstore.StoreError(
+            f"{len(failed)} of the checks failed. The first: {failed[0].problem}"
+        )

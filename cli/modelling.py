@@ -1,0 +1,107 @@
+"""Commands that add, remove and compare a store's models."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import lmstore
+from lmstore.cli import options as o
+from lmstore.cli.printing import print_model, show
+from lmstore.cli.progress import progress_bar
+
+Name = Annotated[str, Argument(help="The model's name.")]
+Default = Annotated[bool, Option("--default", help="Make it the default model.")]
+
+
+def fit(
+    name: Name,
+    db: o.Db = o.STORE,
+    smoothing: o.Smoothing = None,
+    order: Annotated[int | None, Option(help="By default, the store's order.")] = None,
+    param: o.Param = None,
+    tune: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Held-out text for the free parameters and --adapt."),
+    ] = None,
+    default: Default = False,
+    column: o.Column = None,
+    encoding: o.Encoding = "utf-8",
+    prose: o.Prose = False,
+    memory: o.Memory = None,
+    temp_dir: o.TempDir = None,
+    format: o.Format = "table",
+) -> None:
+    """Estimate a model from the counts. With no method, refit one from smoothing_parameters."""
+    with lmstore.open(db) as store:
+        with progress_bar():
+            store.fit(
+                name,
+                smoothing,
+                order=order,
+                param=o.parameters(param),
+                tune=tune,
+                default=default,
+                column=column,
+                encoding=encoding,
+                prose=prose,
+                memory=memory,
+                temp_dir=temp_dir,
+            )
+        _show_model(store, name, format)
+
+
+def _show_model(store: lmstore.Store, name: str, format: o.FormatName) -> None:
+    [model] = [model for model in store.info().models if model.model == name]
+    if format == "table":
+        print_model(model)
+    else:
+        show(model, format)
+
+
+def drop(name: Name, db: o.Db = o.STORE) -> None:
+    """Remove a model. The counts stay."""
+    with lmstore.open(db) as store:
+        store.drop(name)
+
+
+def compare(
+    files: o.Files,
+    db: o.Db = o.STORE,
+    model: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only these of the store's models.")
+    ] = None,
+    other: Annotated[
+        list[str] | None,
+        Option(
+            metavar="STORE",
+            help="Also another store's models, or a neural model: hf:NAME or its folder.",
+        ),
+    ] = None,
+    orders: Annotated[
+        str | None, Option(metavar="1,2,3", help="Rate each model's method at these orders.")
+    ] = None,
+    task: Annotated[
+        Literal["perplexity", "spell", "rescore", "fill"],
+        Option(help="Rank by a task's own measure. FILE then holds its examples."),
+    ] = "perplexity",
+    adapt: o.Adapt = False,
+    column: o.Column = None,
+    encoding: o.Encoding = "utf-8",
+    prose: o.Prose = False,
+    format: o.Format = "table",
+) -> None:
+    """Compare models on a text, best first."""
+    with lmstore.open(db) as store, progress_bar():
+        result = store.compare(
+            files,
+            models=model,
+            others=other or (),
+            orders=o.whole_numbers(orders, "--orders") if orders else None,
+            task=task,
+            adapt=adapt,
+            column=column,
+            encoding=encoding,
+            prose=prose,
+        )
+    show(result, format)

@@ -1,0 +1,100 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from lmstore.errors import UsageError
+from lmstore.settings import DEFAULT_STORE
+
+STORE = Path(DEFAULT_STORE)
+FormatName = Literal["table", "csv", "jsonl"]
+
+Db = Annotated[Path, Option("--db", envvar="LMSTORE_DB", readable=False, help="The store's file.")]
+Format = Annotated[FormatName, Option("--format", help="How to print the result.")]
+ModelName = Annotated[
+    str | None, Option("--model", metavar="NAME", help="The model, if not the default one.")
+]
+Lookup = Annotated[
+    Literal["auto", "sql", "index"], Option("--lookup", help="Force one way to look n-grams up.")
+]
+
+Files = Annotated[
+    list[Path],
+    Argument(
+        metavar="FILE...", help="Text or table files, or folders of them. - is standard input."
+    ),
+]
+Column = Annotated[
+    str | None,
+    Option("--column", metavar="NAME", help="The column of a table that holds the text."),
+]
+Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="The files' encoding.")]
+Prose = Annotated[
+    bool, Option("--prose", help="Join wrapped lines, and split running text into sentences.")
+]
+Adapt = Annotated[
+    bool, Option("--adapt", help="Mix the model with caches of the document read so far.")
+]
+
+Memory = Annotated[
+    str | None,
+    Option(
+        "--memory",
+        metavar="SIZE",
+        help="The memory budget, such as 4GB. By default, a quarter of the machine's.",
+    ),
+]
+TempDir = Annotated[
+    Path | None,
+    Option(
+        "--temp-dir",
+        help="Where work that does not fit in memory goes. By default, beside the store.",
+    ),
+]
+Replace = Annotated[
+    bool, Option("--replace", help="Overwrite the store if there is one. Your own tables stay.")
+]
+Force = Annotated[bool, Option("--force", help="Count content that the store has counted before.")]
+Smoothing = Annotated[
+    str | None,
+    Option(
+        "--smoothing",
+        metavar="METHOD",
+        help="mle, laplace, add-k, jelinek-mercer, witten-bell, absolute, katz, kneser-ney, modified-kneser-ney (the default) or stupid-backoff.",
+    ),
+]
+Param = Annotated[
+    list[str] | None,
+    Option(
+        "--param",
+        metavar="NAME=VALUE",
+        help="A parameter of the method: k=0.5, lambda:2=0.7 for one order, or lambda=0.9,0.7 for each.",
+    ),
+]
+
+
+def numbers(text: str, option: str) -> list[float]:
+    try:
+        return [float(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise UsageError(f"{option} takes numbers separated by commas, not {text!r}.") from None
+
+
+def whole_numbers(text: str, option: str) -> list[int]:
+    values = numbers(text, option)
+    if not all(value.is_integer() for value in values):
+        raise UsageError(f"{option} takes whole numbers, not {text!r}.")
+    return [int(value) for value in values]
+
+
+def parameters(pairs: list[str] | None) -> dict[str, float | list[float]]:
+    given: dict[str, float | list[float]] = {}
+    for pair in pairs or []:
+        name, _, text = pair.partition("=")
+        values = numbers(text, "--param")
+        if not values:
+            raise UsageError(f"Cannot read --param {pair!r}. Write NAME=VALUE, as in k=0.5.")
+        given[name.strip()] = values if len(values) > 1 else values[0]
+    return given

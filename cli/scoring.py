@@ -1,0 +1,86 @@
+"""Commands that ask a model for probabilities."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import lmstore
+from lmstore.cli import options as o
+from lmstore.cli.explaining import print_explanation
+from lmstore.cli.printing import show, show_batches
+from lmstore.cli.progress import progress_bar
+
+_TABLE_ROWS = 20
+
+
+def query(
+    text: Annotated[
+        str,
+        Argument(
+            metavar="QUERY",
+            help='"p(word | history)", "p(some words)", "p(* | history)" or "count(some words)". '
+            "Write the words | and * as \\| and \\*.",
+        ),
+    ],
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    explain: Annotated[
+        bool, Option("--explain", help="Show how the probability is derived.")
+    ] = False,
+    limit: Annotated[
+        int | None,
+        Option(min=1, help="The most words to list for *. By default 20 in a table, else all."),
+    ] = None,
+    format: o.Format = "table",
+) -> None:
+    """Look up a probability or a count."""
+    with lmstore.open(db) as store:
+        lm = store.model(model, lookup=lookup)
+        if not explain:
+            show(lm.query(text, limit or (_TABLE_ROWS if format == "table" else None)), format)
+        elif format == "table":
+            print_explanation(lm.explain(text), lm.method)
+        else:
+            show(lm.explain(text).as_rows(), format)
+
+
+def score(
+    files: o.Files,
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    tokens: Annotated[bool, Option("--tokens", help="A row per token, not per line.")] = False,
+    adapt: o.Adapt = False,
+    column: o.Column = None,
+    encoding: o.Encoding = "utf-8",
+    prose: o.Prose = False,
+    format: o.Format = "table",
+) -> None:
+    """Score each line, or each row of a table."""
+    with lmstore.open(db) as store, progress_bar(streams_results=True):
+        lm = store.model(model, lookup=lookup)
+        show_batches(
+            lm.score_batches(
+                files, tokens=tokens, adapt=adapt, column=column, encoding=encoding, prose=prose
+            ),
+            format,
+        )
+
+
+def perplexity(
+    files: o.Files,
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    adapt: o.Adapt = False,
+    column: o.Column = None,
+    encoding: o.Encoding = "utf-8",
+    prose: o.Prose = False,
+    format: o.Format = "table",
+) -> None:
+    """Measure the perplexity of a text."""
+    with lmstore.open(db) as store, progress_bar():
+        lm = store.model(model, lookup=lookup)
+        result = lm.perplexity(files, adapt=adapt, column=column, encoding=encoding, prose=prose)
+    show(result, format)

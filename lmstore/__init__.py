@@ -1,0 +1,38 @@
+"""N-gram language models in a DuckDB file.
+
+import lmstore
+
+store = lmstore.ingest("corpus.txt", "lm.duckdb")
+store.model().prob("word", "to write this")
+"""
+
+from lmstore.building import ingest
+from lmstore.errors import (
+    InputError,
+    LmstoreError,
+    ModelError,
+    QueryError,
+    StoreBusyError,
+    StoreError,
+    UsageError,
+)
+from lmstore.model import Model
+from lmstore.progress import watch_progress
+from lmstore.results import Perplexity
+from lmstore.store import Store, open
+
+__all__ = [
+    "InputError",
+    "LmstoreError",
+    "Model",
+    "ModelError",
+    "Perplexity",
+    "QueryError",
+    "Store",
+    "StoreBusyError",
+    "StoreError",
+    "UsageError",
+    "ingest",
+    "open",
+    "watch_progress",
+]

@@ -1,0 +1,3 @@
+from lmstore.cli.main import main
+
+main()

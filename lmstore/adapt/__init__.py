@@ -1,0 +1,1 @@
+"""A model that adapts to the document that it is reading."""

@@ -1,0 +1,1 @@
+"""Looking at models: derivations, comparisons and checks."""

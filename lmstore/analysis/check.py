@@ -1,0 +1,48 @@
+"""Verify a store's invariants, by SQL."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import duckdb
+
+from lmstore.progress import report
+from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.schema import render
+from lmstore.storage.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    ok: bool
+    problem: str | None
+
+
+def check_store(snapshot: Snapshot) -> list[Finding]:
+    checks = list(_checks(snapshot))
+    findings = []
+    for done, (name, template, values) in enumerate(checks):
+        report(f"Checking {name}", done, len(checks))
+        query = render(
+            f"checks/{template}", p=snapshot.catalog.prefix, catalog=snapshot.catalog, **values
+        )
+        try:
+            # Each check gives a row per fault, which says what is wrong.
+            [(faults, example)] = snapshot.rows(f"SELECT count(*), min(problem) FROM ({query})")
+        except duckdb.Error as error:
+            faults, example = 1, f"Cannot be read: {str(error).splitlines()[0]}"
+        more = f" (and {faults - 1:,} more)" if faults > 1 else ""
+        findings.append(Finding(name, not faults, f"{example}{more}" if faults else None))
+    return findings
+
+
+def _checks(snapshot: Snapshot) -> Iterator[tuple[str, str, dict[str, int | ModelEntry]]]:
+    catalog = snapshot.catalog
+    yield "vocabulary", "vocabulary", {}
+    for n in range(1, catalog.order + 1):
+        yield f"{n}-grams", "ngrams", {"n": n}
+    for entry in catalog.models:
+        if entry.smoothing:
+            yield f"{entry.model}: parameters", "parameters", {"entry": entry}
+        for n in range(1, entry.max_order + 1):
+            yield f"{entry.model}: {n}-gram values", "values", {"entry": entry, "n": n}

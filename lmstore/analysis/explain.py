@@ -1,0 +1,214 @@
+"""The derivation of a probability, in numbers that can be recomputed by hand."""
+
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, fields
+
+import numpy as np
+
+from lmstore.arrays import Array, to_numpy, to_table
+from lmstore.bound import BoundModel
+from lmstore.errors import UsageError
+from lmstore.methods import TOP_PREFIX, Method
+from lmstore.results import Rows, power_of_ten
+from lmstore.symbols import BOS, BOS_ID, UNK
+from lmstore.train.estimation import Formulas, estimate_order
+
+MAX_EXPLAINED_TOKENS = 200
+Gram = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One order of one factor: prob = (count - discount) / context_count + backoff_weight * lower_prob.
+
+    Where the lower order plays no part, `lower_prob` is None. Where the model has no counts, or
+    the context was never seen, the first term is 0 or missing.
+    """
+
+    factor: int
+    n: int
+    ngram: str
+    count: int | None  # below the top order, Kneser-Ney counts distinct preceding words
+    context_count: int | None
+    discount: float | None
+    backoff_weight: float | None
+    lower_prob: float | None
+    prob: float
+
+
+@dataclass(frozen=True)
+class Factor:
+    word: str
+    history: str
+    prob: float
+    attested: bool  # whether the word was seen after the whole of that history
+
+
+@dataclass(frozen=True)
+class Explanation:
+    prob: float
+    log10_prob: float
+    factors: list[Factor]
+    steps: list[Step]  # for each factor, from the longest n-gram down
+    attested: bool
+    first_unattested: str | None
+
+    def as_rows(self) -> Rows:
+        """A row per step, each with the verdict on the whole."""
+        verdict = self.log10_prob, self.attested, self.first_unattested
+        return Rows(
+            [
+                *(field.name for field in fields(Step)),
+                "total_log10_prob",
+                "attested",
+                "first_unattested",
+            ],
+            [astuple(step) + verdict for step in self.steps],
+        )
+
+
+def explain(model: BoundModel, words: list[str], history: list[str]) -> Explanation:
+    if len(words) > MAX_EXPLAINED_TOKENS:
+        raise UsageError(
+            f"That is {len(words)} tokens, and at most {MAX_EXPLAINED_TOKENS} can be explained at "
+            "once. Take a sentence at a time."
+        )
+    tokens = model.relevant(history) + words
+    ngrams = [
+        [*model.relevant(tokens[:i]), tokens[i]]
+        for i in range(len(tokens) - len(words), len(tokens))
+        if tokens[i] != BOS
+    ]
+    if words[-1] == BOS:
+        raise UsageError("<s> is context only and never predicted, so there is nothing to explain.")
+    ids = dict(zip(tokens, model.word_ids(tokens).tolist(), strict=True))
+    grams = [tuple(ids[word] for word in ngram) for ngram in ngrams]
+    method = model.entry.smoothing
+    source = _FromCounts(model, method, grams) if method else _FromValues(model, grams)
+    factors, steps = [], []
+    for number, (ngram, gram) in enumerate(zip(ngrams, grams, strict=True), 1):
+        upward = [
+            Step(number, n, " ".join(ngram[-n:]), *numbers)
+            for n, numbers in enumerate(source.steps(gram), 1)
+        ]
+        top = upward[-1]
+        is_known = all(ids[word] or word == UNK for word in ngram)
+        seen = is_known and bool(top.count if method else top.lower_prob is None)
+        factors.append(Factor(ngram[-1], " ".join(ngram[:-1]), top.prob, seen))
+        steps += reversed(upward)
+    missing = [" ".join(ngram) for ngram, f in zip(ngrams, factors, strict=True) if not f.attested]
+    with np.errstate(divide="ignore"):
+        log10_prob = float(np.log10([factor.prob for factor in factors]).sum())
+    first_missing = missing[0] if missing else None
+    return Explanation(
+        power_of_ten(log10_prob), log10_prob, factors, steps, not missing, first_missing
+    )
+
+
+Numbers = tuple[int | None, int | None, float | None, float | None, float | None, float]
+
+
+def _rows_starting_with(
+    model: BoundModel, select: str, source: str, first_column: int, keys: set[Gram]
+) -> dict[Gram, list[Array]]:
+    """For each key, the selected columns of the rows whose words from `first_column` on match it."""
+    ordered = sorted(keys)
+    wanted = {"key": np.arange(len(ordered))}
+    wanted |= {f"k{i}": np.array(ids, np.int32) for i, ids in enumerate(zip(*ordered, strict=True))}
+    matches = [f"w{first_column + i} = k{i}" for i in range(len(ordered[0]))] or ["true"]
+    found = model.snapshot.table(
+        f"SELECT key, {select} FROM {source} JOIN lm__keys ON {' AND '.join(matches)} "
+        f"{'GROUP BY ALL ' if 'count(' in select else ''}ORDER BY 1, 2",
+        lm__keys=to_table(wanted),
+    )
+    numbers, *columns = map(to_numpy, found.columns)
+    cuts = np.searchsorted(numbers, np.arange(len(ordered) + 1))
+    return {key: [c[cuts[i] : cuts[i + 1]] for c in columns] for i, key in enumerate(ordered)}
+
+
+class _FromCounts:
+    """Runs the method's own macros on the counts after each context."""
+
+    def __init__(self, model: BoundModel, method: Method, grams: list[Gram]) -> None:
+        self._model, self._method = model, method
+        self._parameters = {(n, name): value for n, name, value in model.entry.recipe["fitted"]}
+        self._size = model.snapshot.catalog.vocabulary_size
+        # By context and by whether it is the whole history: the words after it, and their counts.
+        self._followers: dict[tuple[Gram, bool], list[Array]] = {}
+        for n in range(1, max(map(len, grams)) + 1):
+            for whole in (True, False):
+                keys = {g[-n:-1] for g in grams if len(g) >= n and (len(g) == n) == whole}
+                if keys:
+                    found = self._read(n, keys, method.uses_continuation_counts and not whole)
+                    self._followers |= {(key, whole): columns for key, columns in found.items()}
+
+    def _read(self, n: int, contexts: set[Gram], continuation: bool) -> dict[Gram, list[Array]]:
+        table = f"(FROM {self._model.prefix}grams_{n + continuation} WHERE w{n + continuation} <> {BOS_ID})"
+        select = f"w{n + 1}, count(*)" if continuation else f"w{n}, count"
+        return _rows_starting_with(self._model, select, table, 1 + continuation, contexts)
+
+    def steps(self, gram: Gram) -> Iterator[Numbers]:
+        word, lower = gram[-1], np.full(self._size, 1 / (self._size - 1))
+        for n in range(1, len(gram) + 1):
+            context, whole = gram[-n:-1], n == len(gram)
+            words, counts = self._followers[context, whole]
+            count, total = int(counts[words == word].sum()), int(counts.sum())
+            # The word itself comes last once more, so that it is there even if it was not seen.
+            rows, lower_prob = np.append(words, word), float(lower[word])
+            weights, probs = estimate_order(
+                self._formulas(n, whole, context),
+                np.append(counts, 0),
+                lower[rows],
+                np.array([0, len(rows)]),
+                np.array([whole]),
+            )
+            # Only these words can follow a longer context.
+            lower[word], lower[words] = probs[-1], probs[:-1]
+            prob, weight = float(lower[word]), float(weights[0])
+            uses_lower = self._method.interpolates or not count
+            if self._method.is_score and n == 1 and not count:
+                lower_prob = prob / weight
+            discount = count - (prob - weight * lower_prob * uses_lower) * total
+            yield (
+                count,
+                total,
+                round(discount, 6) + 0.0 if count else None,
+                weight,
+                lower_prob if uses_lower else None,
+                prob,
+            )
+
+    def _formulas(self, n: int, whole: bool, context: Gram) -> Formulas:
+        role = TOP_PREFIX if whole and context[:1] != (BOS_ID,) else ""
+        values = {
+            name: self._parameters.get((n, role + name), self._parameters[n, name])
+            for name in self._method.parameters
+        }
+        constants = {"n": n, "v": self._size - 1, **values}
+        return Formulas(self._model.snapshot, self._model.prefix, self._method, constants)
+
+
+class _FromValues:
+    """For a model without a formula: which n-grams it lists, and its backoff weights."""
+
+    def __init__(self, model: BoundModel, grams: list[Gram]) -> None:
+        self._values: dict[Gram, list[Array]] = {}
+        for n in range(1, max(map(len, grams)) + 1):
+            keys = {part[-n:] for g in grams for part in (g, g[:-1]) if len(part) >= n}
+            source = (
+                f"(FROM {model.prefix}grams_{n} JOIN {model.prefix}values_{n} USING (ngram_id) "
+                f"WHERE model_id = {model.entry.model_id})"
+            )
+            select = "coalesce(log10_prob, 'nan'), coalesce(log10_backoff, 0)"
+            self._values |= _rows_starting_with(model, select, source, 1, keys)
+
+    def steps(self, gram: Gram) -> Iterator[Numbers]:
+        prob = 0.0
+        for n in range(1, len(gram) + 1):
+            listed, _ = self._values[gram[-n:]]
+            weight = power_of_ten(float(self._values[gram[-n:-1]][1].sum())) if n > 1 else None
+            if weight is None or (len(listed) and not np.isnan(listed[0])):
+                lower, prob = None, power_of_ten(float(listed[0]))
+            else:
+                lower, prob = prob, weight * prob
+            yield None, None, None, weight, lower, prob

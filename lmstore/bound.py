@@ -1,0 +1,95 @@
+"""One model of one version of a store: what every task works with."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from lmstore.errors import InputError, UsageError
+from lmstore.lookup.choice import LookupChooser
+from lmstore.settings import Reading, Texts
+from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.snapshot import Snapshot
+from lmstore.symbols import BOS
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from lmstore.arrays import Ids
+    from lmstore.scoring import Scored
+
+
+class BoundModel:
+    def __init__(self, snapshot: Snapshot, entry: ModelEntry, lookup: str | None) -> None:
+        self.snapshot = snapshot
+        self.entry = entry
+        self.tokenizer = snapshot.catalog.tokenizer
+        self.prefix = snapshot.catalog.prefix
+        self.chooser = LookupChooser(snapshot, entry, lookup)
+        # Tasks keep what they derive from the model here, so that it goes when the model does.
+        self.derived: dict[Any, Any] = {}
+
+    @property
+    def order(self) -> int:
+        return self.entry.max_order
+
+    @cached_property
+    def words(self) -> "pa.Array":
+        from lmstore.storage.arrays import read_words
+
+        return read_words(self.snapshot)
+
+    @cached_property
+    def word_list(self) -> list[str]:
+        return self.words.to_pylist()  # type: ignore[no-any-return]
+
+    def tokens(self, text: str) -> list[str]:
+        if not isinstance(text, str):
+            raise UsageError(
+                f"Expected a string, not {type(text).__name__}. Join tokens with spaces."
+            )
+        try:
+            text.encode()
+        except UnicodeError:
+            raise InputError(f"{text[:40]!r} is not valid Unicode. Decode it again.") from None
+        return self.tokenizer.split(text)
+
+    def relevant(self, history: list[str]) -> list[str]:
+        """The part of a history that matters."""
+        recent = history[max(len(history) - self.order + 1, 0) :]
+        return recent[-1 - recent[::-1].index(BOS) :] if BOS in recent else recent
+
+    def is_stored(self, history: list[str]) -> bool:
+        """Whether the stored values answer for this history, or it is a short one to recompute."""
+        method = self.entry.smoothing
+        recomputes = method and method.recomputes_short_histories
+        return not recomputes or len(history) >= self.order - 1 or BOS in history
+
+    def log10_prob(self, words: list[str], history: list[str]) -> float:
+        """The chain rule over the words, with no markers added."""
+        history = self.relevant(history)
+        if words[0] == BOS and len(words) > 1:
+            words, history = words[1:], [BOS]
+        if self.is_stored(history) and words[-1] != BOS:
+            if index := self.chooser.index_for(len(words), one_off=True):
+                return index.log10_prob(words, history)
+        query = f"SELECT sum(log10_prob) FROM {self.prefix}factors(?, ?, ?)"
+        return float(self.snapshot.value(query, [words, history, self.entry.model]))
+
+    def score_sentence(self, text: str) -> float:
+        tokens = len(self.tokens(text))
+        if index := self.chooser.index_for(tokens):
+            return index.score_sentence(text)
+        score = self.snapshot.value("SELECT lm_score(?, model := ?)", [text, self.entry.model])
+        return math.nan if score is None else float(score)
+
+    def scored(self, texts: Texts, reading: Reading) -> Iterator["Scored"]:
+        from lmstore.scoring import score_batches
+        from lmstore.text.sources import read_texts
+
+        return score_batches(read_texts(texts, reading), self.tokenizer, self.chooser)
+
+    def word_ids(self, words: list[str]) -> "Ids":
+        from lmstore.arrays import strings_of
+
+        return self.chooser.current().word_ids(strings_of(words))

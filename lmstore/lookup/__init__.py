@@ -1,0 +1,1 @@
+"""From token ids to scores, by SQL or by the index."""

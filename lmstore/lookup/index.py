@@ -1,0 +1,71 @@
+"""Scores from the memory-mapped index."""
+
+import functools
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.arrays import Array, Bytes, Floats, Ids, string_parts, strings_of
+from lmstore.lookup import kernels
+from lmstore.symbols import UNK_ID
+from lmstore.text.sentences import NO_SPACE_ID
+from lmstore.text.tokenizers import ASCII_SPACE, SPACE_TOKEN, Tokenizer
+from lmstore.text.word_table import find_words
+
+_AS_SENTENCES = -1
+
+
+class IndexLookup:
+    prefers_large_batches = False
+
+    def __init__(self, sections: Mapping[str, Array], tokenizer: Tokenizer) -> None:
+        self._model = sections["cells"], sections["bases"], sections["unseen"]
+        self._vocabulary = sections["table"], sections["blob"], sections["offsets"]
+        self._tokenizer = tokenizer
+
+    def word_ids(self, words: pa.Array) -> Ids:
+        ids = np.empty(len(words), np.int32)
+        find_words(ids, *string_parts(words), *self._vocabulary)
+        return np.maximum(ids, UNK_ID, out=ids)
+
+    def walk(self, ids: Ids) -> tuple[Floats, Bytes]:
+        log10_probs, lengths = np.empty(len(ids)), np.empty(len(ids), np.uint8)
+        kernels.walk(ids, *self._model, log10_probs, lengths)
+        return log10_probs, lengths
+
+    def distribution(self, history: Ids) -> Floats:
+        """Every word's stored log10 probability after fewer words than the model's order."""
+        log10_probs = np.empty(len(self._vocabulary[2]) - 1)
+        kernels.distribution(log10_probs, history, *self._model)
+        return log10_probs
+
+    def log10_prob(self, words: list[str], history: list[str]) -> float:
+        data = " ".join(history + words).encode()
+        return self._score_text(data, NO_SPACE_ID, len(history), *self._model, *self._vocabulary)
+
+    @functools.cached_property
+    def _score_text(self) -> Callable[..., float]:
+        return kernels.score_text.specialized(b"", 0, 0, *self._model, *self._vocabulary)
+
+    @functools.cached_property
+    def score_sentence(self) -> Callable[[str], float]:
+        """A closure, because here every attribute lookup shows in the time per sentence."""
+        score, split = self._score_text, self._tokenizer.split
+        cells, bases, unseen = self._model
+        table, blob, offsets = self._vocabulary
+        space_id = NO_SPACE_ID
+        if self._tokenizer.name == "chars":
+            space_id = int(self.word_ids(strings_of([SPACE_TOKEN]))[0]) or NO_SPACE_ID
+
+        def score_spaced(text: str) -> float:
+            data = text.encode()
+            return score(data, space_id, _AS_SENTENCES, cells, bases, unseen, table, blob, offsets)
+
+        def score_words(text: str) -> float:
+            lines = text.replace("\r", "\n").split("\n")
+            return score_spaced(
+                "\n".join([" ".join(split(line.strip(ASCII_SPACE))) for line in lines])
+            )
+
+        return score_spaced if self._tokenizer.name == "whitespace" else score_words

@@ -1,0 +1,37 @@
+"""The small records that the public API returns."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Perplexity:
+    perplexity: float
+    perplexity_without_oov: float
+    log10_prob: float
+    tokens: int
+    oovs: int
+    sentences: int
+
+
+class Rows(NamedTuple):
+    """A small table. It needs no pandas, whose import takes longer than a query."""
+
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.rows, columns=self.columns)
+
+
+def power_of_ten(exponent: float) -> float:
+    try:
+        return math.pow(10, exponent)
+    except OverflowError:
+        return math.inf

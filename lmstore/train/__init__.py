@@ -1,0 +1,1 @@
+"""From numbered tokens to counts, and from counts to probabilities."""

@@ -1,0 +1,87 @@
+"""Stage 1: texts in; a sorted vocabulary and one long array of word ids out."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.arrays import Array, Ids, look_up, offsets_of, string_parts, tally
+from lmstore.errors import InputError
+from lmstore.limits import MAX_TOKEN_BYTES
+from lmstore.parallel import ordered_map
+from lmstore.text.sentences import Sentences, number_tokens
+from lmstore.text.sources import TextBatch
+from lmstore.text.tokenizers import Tokenizer
+from lmstore.train.ledger import Ledger, Source
+from lmstore.train.vocabulary import VocabularyRule, choose_vocabulary
+from lmstore.workspace import Workspace
+
+BATCH_BYTES = 2**23
+
+
+@dataclass(frozen=True)
+class Corpus:
+    words: pa.Array  # the special words, then the rest in byte order
+    counts: Array  # per word
+    tokens: Ids  # every sentence, from <s> to </s>
+    sources: list[Source]
+
+
+def read_corpus(
+    batches: Iterable[TextBatch], tokenizer: Tokenizer, rule: VocabularyRule, workspace: Workspace
+) -> Corpus:
+    def tokenize(texts: pa.Array) -> tuple[Sentences, Array]:
+        sentences = number_tokens(texts, tokenizer)
+        _check_token_lengths(sentences.words)
+        counts = np.zeros(len(sentences.words), np.int64)
+        tally(sentences.ids, counts)
+        return sentences, counts
+
+    ledger = Ledger()
+    column = workspace.column(workspace.budget.array_bytes // 16, np.int32)
+    # Each batch numbers its own words at first, so that batches need not wait for each other.
+    batch_words, batch_counts, batch_sizes = [], [], []
+    for sentences, counts in ordered_map(
+        tokenize, _join_small(ledger.watch(batches)), workspace.budget.threads
+    ):
+        column.append(sentences.ids)
+        batch_words.append(sentences.words)
+        batch_counts.append(counts)
+        batch_sizes.append(len(sentences.ids))
+    tokens = column.finish()
+    ledger.check(len(tokens))
+
+    words, word_ids, counts = choose_vocabulary(batch_words, np.concatenate(batch_counts), rule)
+    word_starts = offsets_of(np.array([len(some) for some in batch_words]))
+    token_starts = offsets_of(np.array(batch_sizes))
+
+    def renumber(batch: int) -> None:
+        ids = tokens[token_starts[batch] : token_starts[batch + 1]]
+        look_up(ids, word_ids[word_starts[batch] :], ids)
+
+    workspace.run("Numbering words", renumber, range(len(batch_sizes)))
+    return Corpus(words, counts, tokens, ledger.sources)
+
+
+def _join_small(batches: Iterable[TextBatch]) -> Iterator[pa.Array]:
+    waiting: list[pa.Array] = []
+    size = 0
+    for batch in batches:
+        waiting.append(batch.texts)
+        size += batch.size
+        if size >= BATCH_BYTES // 2:
+            yield pa.concat_arrays(waiting) if len(waiting) > 1 else batch.texts
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_arrays(waiting)
+
+
+def _check_token_lengths(words: pa.Array) -> None:
+    lengths = np.diff(string_parts(words)[1])
+    if lengths.max() > MAX_TOKEN_BYTES:
+        start = words[int(lengths.argmax())].as_py()[:30]
+        raise InputError(
+            f"The token that starts {start!r} has {lengths.max():,} bytes, past the limit of "
+            f"{MAX_TOKEN_BYTES:,}. Remove encoded data from the text, or use --tokenizer chars."
+        )

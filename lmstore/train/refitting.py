@@ -1,0 +1,157 @@
+"""Add, replace and drop the models of an existing store."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from lmstore.adapt.mixture import tune_weights
+from lmstore.arrays import Ids
+from lmstore.errors import InputError, ModelError, UsageError
+from lmstore.lookup.sql import SqlLookup
+from lmstore.methods import DEFAULT_METHOD, TOP_PREFIX, find_method
+from lmstore.scoring import Scored, number_words, score_together
+from lmstore.settings import Reading, Resources, Texts, as_source, check_order
+from lmstore.storage.arrays import read_levels
+from lmstore.storage.catalog import ModelEntry, write_model
+from lmstore.storage.writing import Draft, write_store
+from lmstore.text.sources import TextBatch, read_texts
+from lmstore.train.fitting import make_model, remove_model
+from lmstore.train.parameters import Given, Values, check_parameter, derive_parameters, read_given
+from lmstore.train.recipes import Recipe
+from lmstore.train.statistics import Statistics
+from lmstore.train.tuning import tune_parameters
+
+log = logging.getLogger("lmstore")
+
+_HELD_OUT_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    name: str
+    smoothing: str | None
+    order: int | None
+    param: Given
+    default: bool
+
+
+def fit_model(
+    path: Path, request: FitRequest, tune: "Texts | None", reading: Reading, resources: Resources
+) -> None:
+    held_out = [] if tune is None else read_held_out(tune, reading)
+    with write_store(path, "amend", resources) as draft:
+        old = next((e for e in draft.catalog.models if e.model == request.name), None)
+        if old and not old.smoothing and not (request.smoothing or request.order or request.param):
+            entry = replace(old, is_default=old.is_default or request.default)
+        else:
+            entry = _estimate(draft, request, old, held_out)
+        if held_out:
+            weights = tune_weights(_score_with(draft, entry, held_out))
+            entry = replace(entry, recipe={**entry.recipe, "adapt": weights})
+        write_model(draft.cursor, entry)
+
+
+def read_held_out(texts: Texts, reading: Reading) -> list[TextBatch]:
+    """The start of the text: more would only slow the search."""
+    batches, size = [], 0
+    for batch in read_texts(as_source(texts), reading):
+        batches.append(batch)
+        size += batch.size
+        if size > _HELD_OUT_BYTES:
+            break
+    return batches
+
+
+def _estimate(
+    draft: Draft, request: FitRequest, old: ModelEntry | None, held_out: list[TextBatch]
+) -> ModelEntry:
+    catalog = draft.previous.catalog
+    catalog.require_counts("fit a model")
+    recipe = _recipe(draft, request, old, bool(held_out))
+    if held_out and recipe.method.is_score:
+        raise UsageError(f"{recipe.method.name} gives no likelihood to tune. Set --param instead.")
+    if old:
+        remove_model(draft, old)
+    statistics = Statistics(
+        read_levels(draft.previous, recipe.order, draft.workspace), draft.workspace
+    )
+    if held_out and recipe.method.tunable:
+        parameters = derive_parameters(
+            draft, statistics, recipe.method, recipe.order, recipe.chosen
+        )
+        tuned = tune_parameters(draft, statistics, parameters, _held_out_ids(draft, held_out))
+        recipe = replace(recipe, chosen=tuned.chosen)
+    elif held_out:
+        log.info("%s has no free parameters, so only --adapt is tuned.", recipe.method.name)
+    return make_model(draft, statistics, recipe)
+
+
+def _recipe(draft: Draft, request: FitRequest, old: ModelEntry | None, tuning: bool) -> Recipe:
+    """With no method named, an existing model keeps its own, and takes up edited parameters."""
+    store_order = draft.previous.catalog.order
+    is_default = request.default or bool(old and old.is_default)
+    if request.smoothing or not old:
+        method = find_method(request.smoothing or DEFAULT_METHOD)
+        order = check_order(store_order if request.order is None else request.order, store_order)
+        return Recipe.new(request.name, method, order, request.param, is_default)
+    saved = Recipe.of(old)
+    order = check_order(saved.order if request.order is None else request.order, store_order)
+    kept = replace(saved, chosen={} if tuning else saved.chosen | _edits(draft, old)).at_order(
+        order
+    )
+    chosen = kept.chosen | read_given(request.param, saved.method, order)
+    return replace(kept, chosen=chosen, is_default=is_default)
+
+
+def _edits(draft: Draft, entry: ModelEntry) -> Values:
+    if not entry.smoothing:
+        return {}
+    fitted = {(n, name): value for n, name, value in entry.recipe["fitted"]}
+    query = "SELECT n, name, value FROM smoothing_parameters WHERE model = ?"
+    edits = {}
+    for n, name, value in draft.rows(query, [entry.model]):
+        if (n, name) not in fitted:
+            raise UsageError(
+                f"smoothing_parameters has a row ({entry.model}, {n}, {name}) that "
+                f"{entry.method} does not use. Delete it."
+            )
+        if value != fitted[n, name]:
+            check_parameter(entry.smoothing, name.removeprefix(TOP_PREFIX), value)
+            edits[n, name] = value
+    return edits
+
+
+def _held_out_ids(draft: Draft, batches: list[TextBatch]) -> Ids:
+    catalog = draft.previous.catalog
+    _, ids, _ = number_words(
+        batches, catalog.tokenizer, SqlLookup(draft.previous, catalog, catalog.entry())
+    )
+    _require_text(ids, batches)
+    return ids
+
+
+def _score_with(draft: Draft, entry: ModelEntry, batches: list[TextBatch]) -> list[Scored]:
+    with draft.trial() as catalog:
+        scored = score_together(batches, catalog.tokenizer, SqlLookup(draft, catalog, entry))
+    _require_text(np.concatenate([part.word_ids for part in scored]), batches)
+    return scored
+
+
+def _require_text(ids: Ids, batches: list[TextBatch]) -> None:
+    if not len(ids):
+        raise InputError(f"There is no text in {batches[0].source} to tune on.")
+
+
+def drop_model(path: Path, name: str) -> None:
+    with write_store(path, "amend", Resources()) as draft:
+        catalog = draft.catalog
+        entry = catalog.entry(name)
+        others = [other for other in catalog.models if other is not entry]
+        if not others:
+            raise ModelError(f"{name!r} is the store's only model. Fit another one first.")
+        remove_model(draft, entry)
+        if entry.is_default:
+            write_model(draft.cursor, replace(others[0], is_default=True))
+            log.warning("The default model is now %r.", others[0].model)

@@ -1,0 +1,99 @@
+import itertools
+import logging
+import lzma
+import shutil
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import CATS, EXAMPLE, ROOT, json_rows
+
+import lmstore
+from lmstore.cli.main import run
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def make(tmp_path):
+    """Ingest into a new store. Unless told otherwise: order 3, split on white space."""
+    numbers = itertools.count()
+
+    def make(source, **options):
+        options = {"order": 3, "tokenizer": "whitespace", **options}
+        return lmstore.ingest(source, tmp_path / f"store{next(numbers)}.duckdb", **options)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def example(tmp_path_factory):
+    """The example corpus with the default settings. Tests must not change it."""
+    return lmstore.ingest(EXAMPLE, tmp_path_factory.mktemp("example") / "lm.duckdb")
+
+
+@pytest.fixture(scope="session")
+def cats(tmp_path_factory):
+    """Three sentences at order 2, with the models `default`, `mle` and `laplace`."""
+    store = lmstore.ingest(CATS, tmp_path_factory.mktemp("cats") / "lm.duckdb", order=2)
+    store.fit("mle", "mle")
+    store.fit("laplace", "laplace")
+    return store
+
+
+@pytest.fixture
+def copy(tmp_path):
+    """The path of a private copy of a store."""
+    return lambda store, name="copy.duckdb": shutil.copy(store.path, tmp_path / name)
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        assert self.code == 0, self.err
+        return json_rows(self.out)
+
+
+@pytest.fixture
+def cli(capsys, caplog, monkeypatch):
+    """Run a command in this process."""
+    monkeypatch.setenv("LMSTORE_DEBUG", "1")
+    monkeypatch.delenv("LMSTORE_DB", raising=False)
+    caplog.set_level(logging.INFO, "lmstore")
+
+    def cli(*args):
+        caplog.clear()
+        with pytest.raises(SystemExit) as stop:
+            run(list(map(str, args)))
+        out, err = capsys.readouterr()
+        return Outcome(stop.value.code or 0, out, err + "\n".join(caplog.messages))
+
+    return cli
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def wikitext(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wikitext")
+    for packed in (data / "wikitext-2").glob("*.xz"):
+        (folder / packed.stem).write_bytes(lzma.decompress(packed.read_bytes()))
+    return folder

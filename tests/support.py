@@ -1,0 +1,59 @@
+"""Corpora and helpers that several test files use."""
+
+import json
+import random
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+
+ROOT = Path(__file__).parent.parent
+EXAMPLE = ROOT / "examples" / "corpus.txt"
+CATS = ["the cat sat", "the cat ran", "a dog sat"]
+LOOKUPS = ["sql", "index"]
+LMSTORE = [sys.executable, "-m", "lmstore"]
+
+
+def random_sentences(seed, count=150, words=25, longest=9):
+    """Zipf-like words with some repeated phrases, so that every order has varied counts."""
+    rng = random.Random(seed)
+    vocabulary = [f"w{i}" for i in range(words)]
+    weights = [1 / (rank + 1) ** 1.2 for rank in range(words)]
+    phrases = [rng.choices(vocabulary, weights, k=rng.randint(2, 5)) for _ in range(8)]
+    sentences = []
+    for _ in range(count):
+        tokens = rng.choices(vocabulary, weights, k=rng.randint(1, longest))
+        if rng.random() < 0.4:
+            tokens[rng.randrange(len(tokens)) :] = rng.choice(phrases)
+        sentences.append(" ".join(tokens))
+    return sentences
+
+
+def contents(store):
+    """Every public table of a store, for comparing two of them."""
+    names = ["vocabulary", "models", "smoothing_parameters"]
+    for n in range(1, store.info().order + 1):
+        names += [f"ngrams_{n}", f"probabilities_{n}"]
+    return {name: store.snapshot.rows(f"FROM {name} ORDER BY ALL") for name in names}
+
+
+def edit(path, sql):
+    """Change a closed store as another DuckDB client would."""
+    with closing(duckdb.connect(path)) as connection:
+        connection.execute(sql)
+
+
+def run_process(*args, stdin=None, **options):
+    command = [*LMSTORE, *map(str, args)]
+    return subprocess.run(
+        command, input=stdin, capture_output=True, text=True, check=False, **options
+    )
+
+
+def json_rows(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not strict JSON")
+
+    return [json.loads(line, parse_constant=refuse) for line in text.split("\n") if line]
