@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 import lmstore
 from lmstore.cli import options as o
@@ -14,6 +14,7 @@ from lmstore.cli.progress import progress_bar
 from lmstore.results import Rows
 
 TokenizerName = Literal["words", "whitespace", "chars"]
+Stores = Annotated[list[Path], Argument(metavar="STORE...", help="The stores to combine.")]
 KeepCase = Annotated[
     bool, Option("--keep-case", help="With the words tokenizer, do not lower-case.")
 ]
@@ -68,6 +69,120 @@ def ingest(
         ),
         format,
     )
+
+
+def import_(
+    file: Annotated[
+        Path, Argument(help="An ARPA or counts file, plain or compressed. - is standard input.")
+    ],
+    db: o.Db = o.STORE,
+    counts: o.Counts = False,
+    tokenizer: Annotated[TokenizerName, Option(help="How later input is split.")] = "whitespace",
+    keep_case: KeepCase = False,
+    smoothing: o.Smoothing = None,
+    param: o.Param = None,
+    encoding: o.Encoding = "utf-8",
+    memory: o.Memory = None,
+    temp_dir: o.TempDir = None,
+    replace: o.Replace = False,
+    format: o.Format = "table",
+) -> None:
+    """Make a store from an ARPA model or from n-gram counts."""
+    _build_and_summarize(
+        lambda: lmstore.import_file(
+            file,
+            db,
+            counts=counts,
+            tokenizer=tokenizer,
+            keep_case=keep_case,
+            smoothing=smoothing,
+            param=o.parameters(param),
+            encoding=encoding,
+            memory=memory,
+            temp_dir=temp_dir,
+            replace=replace,
+        ),
+        format,
+    )
+
+
+def merge(
+    stores: Stores,
+    db: o.Db = o.STORE,
+    append: Annotated[
+        bool,
+        Option("--append", help="Add to the store at --db. Implied if only one other is named."),
+    ] = False,
+    replace: o.Replace = False,
+    force: o.Force = False,
+    memory: o.Memory = None,
+    temp_dir: o.TempDir = None,
+    format: o.Format = "table",
+) -> None:
+    """Add up the counts of stores, and fit the first one's models again."""
+    _build_and_summarize(
+        lambda: lmstore.merge(
+            stores,
+            db,
+            append=append,
+            replace=replace,
+            force=force,
+            memory=memory,
+            temp_dir=temp_dir,
+        ),
+        format,
+    )
+
+
+def mix(
+    stores: Stores,
+    db: o.Db = o.STORE,
+    weights: Annotated[
+        list[str] | None,
+        Option(metavar="0.7,0.3", help="A weight for each store. By default, equal ones."),
+    ] = None,
+    tune: Annotated[
+        Path | None, Option(metavar="FILE", help="Held-out text to fit the weights to.")
+    ] = None,
+    test: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Text to report perplexities on, if not that of --tune."),
+    ] = None,
+    column: o.Column = None,
+    encoding: o.Encoding = "utf-8",
+    prose: o.Prose = False,
+    replace: o.Replace = False,
+    memory: o.Memory = None,
+    temp_dir: o.TempDir = None,
+    format: o.Format = "table",
+) -> None:
+    """Interpolate the default models of stores into one."""
+    # In `--weights 0.7 0.3`, the second number arrives among the stores.
+    strays = [
+        str(p)
+        for p in stores
+        if weights and not p.exists() and str(p).replace(".", "", 1).isdecimal()
+    ]
+    paths = [path for path in stores if str(path) not in strays]
+    numbers = o.numbers(" ".join(weights + strays), "--weights") if weights else None
+    with (
+        progress_bar(),
+        lmstore.mix(
+            paths,
+            db,
+            weights=numbers,
+            tune=tune,
+            test=test,
+            column=column,
+            encoding=encoding,
+            prose=prose,
+            replace=replace,
+            memory=memory,
+            temp_dir=temp_dir,
+        ) as store,
+    ):
+        mixture = store.info().models[0].mixture or {}
+    show(Rows(list(mixture), [tuple(mixture.values())]), format)
 
 
 def _build_and_summarize(build: Callable[[], lmstore.Store], format: o.FormatName) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
@@ -60,3 +61,19 @@ def check(db: o.Db = o.STORE, format: o.Format = "table") -> None:
         raise lmstore.StoreError(
             f"{len(failed)} of the checks failed. The first: {failed[0].problem}"
         )
+
+
+def export(
+    file: Annotated[
+        Path,
+        Argument(help="Where to write. .gz, .bz2, .xz and .zst compress. - is standard output."),
+    ],
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    counts: o.Counts = False,
+    memory: o.Memory = None,
+    temp_dir: o.TempDir = None,
+) -> None:
+    """Write a model as ARPA, or the counts as TSV or Parquet."""
+    with lmstore.open(db) as store, progress_bar(streams_results=str(file) == "-"):
+        store.export(file, model=model, counts=counts, memory=memory, temp_dir=temp_dir)

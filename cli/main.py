@@ -33,6 +33,11 @@ for command in (
     modelling.fit,
     modelling.drop,
     modelling.compare,
+    modelling.prune,
+    building.import_,
+    inspecting.export,
+    building.merge,
+    building.mix,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 

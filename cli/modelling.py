@@ -65,6 +65,50 @@ def drop(name: Name, db: o.Db = o.STORE) -> None:
         store.drop(name)
 
 
+def prune(
+    name: Annotated[str, Argument(help="The new model's name.")],
+    db: o.Db = o.STORE,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="The model to prune, if not the default one.")
+    ] = None,
+    counts: Annotated[
+        str | None,
+        Option(
+            metavar="0,0,1",
+            help="Per order, drop n-grams that occur this often or less. The last number holds for higher orders.",
+        ),
+    ] = None,
+    entropy: Annotated[
+        float | None,
+        Option(
+            help="Drop n-grams whose loss raises perplexity by less than this share, such as 1e-8."
+        ),
+    ] = None,
+    size: Annotated[
+        int | None, Option(help="Prune by entropy to at most this many n-grams.")
+    ] = None,
+    default: Default = False,
+    memory: o.Memory = None,
+    temp_dir: o.TempDir = None,
+    format: o.Format = "table",
+) -> None:
+    """Make a smaller model from a larger one."""
+    thresholds = None if counts is None else o.whole_numbers(counts, "--counts")
+    with lmstore.open(db) as store:
+        with progress_bar():
+            store.prune(
+                name,
+                model=model,
+                counts=thresholds,
+                entropy=entropy,
+                size=size,
+                default=default,
+                memory=memory,
+                temp_dir=temp_dir,
+            )
+        _show_model(store, name, format)
+
+
 def compare(
     files: o.Files,
     db: o.Db = o.STORE,

@@ -56,6 +56,9 @@ TempDir = Annotated[
 Replace = Annotated[
     bool, Option("--replace", help="Overwrite the store if there is one. Your own tables stay.")
 ]
+Counts = Annotated[
+    bool, Option("--counts", help="N-gram counts, not ARPA. Implied by .tsv and .parquet.")
+]
 Force = Annotated[bool, Option("--force", help="Count content that the store has counted before.")]
 Smoothing = Annotated[
     str | None,

@@ -34,7 +34,9 @@ def print_record(fields: Iterable[tuple[str, Any]]) -> None:
 
 
 def print_model(model: "ModelInfo") -> None:
-    print_record((k, v) for k, v in vars(model).items() if k not in ("parameters", "notes"))
+    print_record(
+        (k, v) for k, v in vars(model).items() if k not in ("parameters", "notes", "mixture")
+    )
     print_record([*model.parameters.items(), *(("note", note) for note in model.notes)])
 
 

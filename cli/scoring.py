@@ -1,5 +1,6 @@
 """Commands that ask a model for probabilities."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -51,6 +52,10 @@ def score(
     model: o.ModelName = None,
     lookup: o.Lookup = "auto",
     tokens: Annotated[bool, Option("--tokens", help="A row per token, not per line.")] = False,
+    output: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the input's columns and the scores to this table file."),
+    ] = None,
     adapt: o.Adapt = False,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",
@@ -60,6 +65,15 @@ def score(
     """Score each line, or each row of a table."""
     with lmstore.open(db) as store, progress_bar(streams_results=True):
         lm = store.model(model, lookup=lookup)
+        if output and tokens:
+            raise lmstore.UsageError(
+                "--output has a row per text. For --tokens, redirect the output."
+            )
+        if output:
+            lm.write_scores(
+                files, output, adapt=adapt, column=column, encoding=encoding, prose=prose
+            )
+            return
         show_batches(
             lm.score_batches(
                 files, tokens=tokens, adapt=adapt, column=column, encoding=encoding, prose=prose

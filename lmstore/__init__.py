@@ -6,7 +6,7 @@ store = lmstore.ingest("corpus.txt", "lm.duckdb")
 store.model().prob("word", "to write this")
 """
 
-from lmstore.building import ingest
+from lmstore.building import import_file, ingest, merge, mix
 from lmstore.errors import (
     InputError,
     LmstoreError,
@@ -32,7 +32,10 @@ __all__ = [
     "StoreBusyError",
     "StoreError",
     "UsageError",
+    "import_file",
     "ingest",
+    "merge",
+    "mix",
     "open",
     "watch_progress",
 ]

@@ -1,10 +1,14 @@
 """The public functions that make a store."""
 
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from lmstore.errors import UsageError
+from lmstore.methods import DEFAULT_METHOD, find_method
+from lmstore.model import Model
 from lmstore.settings import (
     DEFAULT_STORE,
     PathLike,
@@ -14,7 +18,10 @@ from lmstore.settings import (
     Texts,
     as_source,
 )
-from lmstore.store import Store
+from lmstore.store import Store, open_models
+from lmstore.text.tokenizers import Tokenizer
+
+T = TypeVar("T")
 
 
 def ingest(
@@ -47,8 +54,7 @@ def ingest(
     """
     from lmstore.train.ingestion import Request, ingest_texts
 
-    if append and replace:
-        raise UsageError("Give only one of --append and --replace.")
+    _check_modes(append, replace)
     request = Request(
         order, tokenizer, keep_case, smoothing, param, min_count, max_vocab, vocab, force
     )
@@ -63,3 +69,109 @@ def ingest(
 
 def _mode(replace: bool) -> Literal["replace", "create"]:
     return "replace" if replace else "create"
+
+
+def import_file(
+    file: PathLike,
+    db: PathLike = DEFAULT_STORE,
+    *,
+    counts: bool = False,
+    tokenizer: str = "whitespace",
+    keep_case: bool = False,
+    smoothing: str | None = None,
+    param: Mapping[str, float | Sequence[float]] | None = None,
+    encoding: str = "utf-8",
+    memory: Size = None,
+    temp_dir: PathLike | None = None,
+    replace: bool = False,
+) -> Store:
+    """Make a store from an ARPA file or, with `counts`, from n-gram counts.
+
+    A `.tsv` or `.parquet` file is taken for counts. This is the command `import`.
+    """
+    from lmstore.exchange.importing import import_arpa, import_counts
+    from lmstore.storage.writing import write_store
+    from lmstore.text.files import list_files
+    from lmstore.text.tables import table_format
+
+    path, splitter = Path(file), Tokenizer(tokenizer, keep_case)
+    list_files([path])
+    counts = counts or table_format(path) is not None
+    if not counts and (smoothing or param):
+        raise UsageError(
+            "An ARPA model is already smoothed. --smoothing and --param are for --counts."
+        )
+    method = find_method(smoothing or DEFAULT_METHOD)
+    with write_store(Path(db), _mode(replace), Resources(memory, temp_dir)) as draft:
+        if counts:
+            import_counts(draft, path, splitter, encoding, method, param or {})
+        else:
+            import_arpa(draft, path, splitter, encoding)
+    return Store(db)
+
+
+def merge(
+    stores: Sequence[PathLike | Store],
+    db: PathLike = DEFAULT_STORE,
+    *,
+    append: bool = False,
+    replace: bool = False,
+    force: bool = False,
+    memory: Size = None,
+    temp_dir: PathLike | None = None,
+) -> Store:
+    """Write the sum of the stores' counts to `db`, with the first one's models fitted again.
+
+    The counts of `db` itself come first if it is among the stores, if `append` is set, or if it
+    exists and only one store is named.
+    """
+    from lmstore.exchange.operations import merge_files
+
+    _check_modes(append, replace)
+    target = Path(db)
+    paths = [store.path if isinstance(store, Store) else Path(store) for store in _several(stores)]
+    others = [path for path in paths if path.resolve() != target.resolve()]
+    adds = append or others != paths or (len(paths) == 1 and target.exists() and not replace)
+    merge_files(
+        others, target, "rebuild" if adds else _mode(replace), force, Resources(memory, temp_dir)
+    )
+    return Store(db)
+
+
+def mix(
+    stores: Sequence[PathLike | Store | Model],
+    db: PathLike = DEFAULT_STORE,
+    *,
+    weights: Sequence[float] | None = None,
+    tune: "Texts | None" = None,
+    test: "Texts | None" = None,
+    column: str | None = None,
+    encoding: str = "utf-8",
+    prose: bool = False,
+    replace: bool = False,
+    memory: Size = None,
+    temp_dir: PathLike | None = None,
+) -> Store:
+    """Interpolate the stores' default models into one backoff model, and write it to `db`.
+
+    The weights are equal unless given or tuned on held-out text. The model's `mixture` in `info`
+    has them, with the perplexities on `test`, or else on `tune`.
+    """
+    from lmstore.exchange.operations import mix_files
+
+    with ExitStack() as stack:
+        models = [
+            open_models(store, stack, only_default=True)[0].bound() for store in _several(stores)
+        ]
+        reading, resources = Reading(column, encoding, prose), Resources(memory, temp_dir)
+        mix_files(models, Path(db), _mode(replace), weights, (tune, test), reading, resources)
+    return Store(db)
+
+
+def _several(stores: Sequence[T]) -> Sequence[T]:
+    return [stores] if isinstance(stores, str | os.PathLike | Store) else stores  # type: ignore[list-item]
+
+
+def _check_modes(append: bool, replace: bool) -> None:
+    if append and replace:
+        raise UsageError("Give only one of --append and --replace.")

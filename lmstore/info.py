@@ -1,6 +1,7 @@
 """What is in a store."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from lmstore.storage.catalog import ModelEntry
 from lmstore.storage.sidecars import index_path
@@ -18,6 +19,7 @@ class ModelInfo:
     parameters: dict[str, list[float]]  # by name, then by order
     indexed: bool
     notes: list[str]
+    mixture: dict[str, Any] | None  # for a mixed model: its weights and perplexities
 
 
 @dataclass(frozen=True)
@@ -73,4 +75,5 @@ def _describe_model(snapshot: Snapshot, entry: ModelEntry) -> ModelInfo:
         dict(parameters),
         index_path(snapshot.path, entry.fingerprint).is_file(),
         entry.notes + (["Gives scores, not probabilities."] if entry.is_score else []),
+        entry.recipe.get("mixture"),
     )

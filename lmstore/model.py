@@ -1,12 +1,14 @@
 """The public `Model`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lmstore import query
 from lmstore.bound import BoundModel
+from lmstore.errors import UsageError
 from lmstore.results import Perplexity, Rows, power_of_ten
-from lmstore.settings import Reading, Texts
+from lmstore.settings import PathLike, Reading, Texts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -159,6 +161,33 @@ class Model:
         for scored in _scored(model, texts, Reading(column, encoding, prose), adapt):
             yield token_scores(scored, row) if tokens else text_scores(scored, model.entry)
             row += len(scored.batch.texts)
+
+    def write_scores(
+        self,
+        texts: Texts,
+        output: PathLike,
+        *,
+        adapt: bool = False,
+        column: str | None = None,
+        encoding: str = "utf-8",
+        prose: bool = False,
+    ) -> None:
+        """Write the input's rows, with their scores added, as CSV, TSV, JSON Lines or Parquet."""
+        from lmstore.scoring import text_scores
+        from lmstore.text.outputs import write_rows
+        from lmstore.text.sources import files_of
+        from lmstore.text.tables import table_format
+
+        if not table_format(Path(output)):
+            raise UsageError(
+                f"Cannot tell what to write to {output}. End it in .csv, .tsv, .jsonl or .parquet."
+            )
+        model, reading = self.bound(), Reading(column, encoding, prose, keep_columns=True)
+        rows = (
+            (s.batch, text_scores(s, model.entry), None)
+            for s in _scored(model, texts, reading, adapt)
+        )
+        write_rows(Path(output), rows, [self.store.path, *files_of(texts)], for_spreadsheets=True)
 
     def perplexity(
         self,

@@ -10,7 +10,7 @@ from lmstore.arrays import Array, Bytes, Floats, Ids, look_up, offsets_of, to_ar
 from lmstore.errors import InputError
 from lmstore.jit import kernel
 from lmstore.lookup.choice import LookupChooser
-from lmstore.lookup.protocol import Lookup
+from lmstore.lookup.protocol import Lookup, Vocabulary
 from lmstore.parallel import ordered_map
 from lmstore.results import Perplexity, power_of_ten
 from lmstore.storage.catalog import ModelEntry
@@ -80,11 +80,11 @@ def _take_group(batches: Iterator[TextBatch]) -> tuple[list[TextBatch], int]:
 
 
 def number_words(
-    batches: list[TextBatch], tokenizer: Tokenizer, lookup: Lookup
+    batches: list[TextBatch], tokenizer: Tokenizer, vocabulary: Vocabulary
 ) -> tuple[list[Sentences], Ids, list[slice]]:
     """Each batch's sentences, all their tokens as the model's ids, and each batch's part of those."""
     numbered = list(ordered_map(lambda batch: number_tokens(batch.texts, tokenizer), batches))
-    known = lookup.word_ids(pa.concat_arrays([sentences.words for sentences in numbered]))
+    known = vocabulary.word_ids(pa.concat_arrays([sentences.words for sentences in numbered]))
     word_starts = offsets_of(np.array([len(sentences.words) for sentences in numbered]))
     starts = offsets_of(np.array([len(sentences.ids) for sentences in numbered]))
     ids = np.empty(starts[-1], np.int32)
@@ -92,6 +92,11 @@ def number_words(
     for sentences, first_word, part in zip(numbered, word_starts, parts, strict=False):
         look_up(sentences.ids, known[first_word:], ids[part])
     return numbered, ids, parts
+
+
+def require_text(ids: Ids, batches: list[TextBatch]) -> None:
+    if not len(ids):
+        raise InputError(f"There is no text in {batches[0].source}.")
 
 
 def score_together(batches: list[TextBatch], tokenizer: Tokenizer, lookup: Lookup) -> list[Scored]:

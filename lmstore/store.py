@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -172,6 +172,45 @@ class Store:
         with self._writing():
             drop_model(self.path, name)
 
+    def prune(
+        self,
+        name: str,
+        *,
+        model: str | None = None,
+        counts: Sequence[int] | None = None,
+        entropy: float | None = None,
+        size: int | None = None,
+        default: bool = False,
+        memory: Size = None,
+        temp_dir: PathLike | None = None,
+    ) -> Model:
+        """Make a smaller model called `name` from `model`, or from the default one.
+
+        Give `counts` (a threshold per order), `entropy` (the least rise in perplexity that keeps
+        an n-gram), or `size` (the most n-grams to keep).
+        """
+        from lmstore.train.pruning import Pruning
+        from lmstore.train.refitting import prune_model
+
+        pruning = Pruning(counts and list(counts), entropy, size)
+        with self._writing():
+            prune_model(self.path, name, model, pruning, default, Resources(memory, temp_dir))
+        return self.model(name)
+
+    def export(
+        self,
+        file: PathLike,
+        *,
+        model: str | None = None,
+        counts: bool = False,
+        memory: Size = None,
+        temp_dir: PathLike | None = None,
+    ) -> None:
+        """Write a model as ARPA or, with `counts` or to `.tsv` or `.parquet`, the n-gram counts."""
+        from lmstore.exchange.operations import export_file
+
+        export_file(self.bind((model, None)), Path(file), counts, Resources(memory, temp_dir))
+
     def check(self) -> list["Finding"]:
         """Verify the store's invariants. A finding that is not `ok` names the problem."""
         from lmstore.analysis.check import check_store
@@ -224,6 +263,16 @@ class Store:
     def engine(self) -> "sqlalchemy.Engine":
         """A read-only SQLAlchemy engine on the current version."""
         return make_engine(self.snapshot)
+
+
+def open_models(
+    source: "PathLike | Store | Model", stack: ExitStack, only_default: bool
+) -> list[Model]:
+    """The models that an argument stands for. A store opened for this closes with the stack."""
+    if isinstance(source, Model):
+        return [source]
+    store = source if isinstance(source, Store) else stack.enter_context(Store(source))
+    return [store.model()] if only_default else [store.model(name) for name in store.models]
 
 
 _open_stores: "weakref.WeakSet[Store]" = weakref.WeakSet()

@@ -82,10 +82,10 @@ def contexts_of(level: Level, rows: Array) -> Array:
     return contexts
 
 
-def word_columns(levels: list[Level], rows: slice) -> list[Ids]:
-    """The words w1 ... wn of a run of rows in the last of the levels."""
+def word_columns(levels: list[Level], rows: slice | Array) -> list[Ids]:
+    """The words w1 ... wn of ascending rows in the last of the levels."""
     columns = [levels[-1].words[rows]]
-    ancestors = np.arange(rows.start, rows.stop)
+    ancestors = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
     for level, below in pairwise(reversed(levels)):
         ancestors = contexts_of(level, ancestors)
         columns.append(below.words.take(ancestors))

@@ -20,8 +20,9 @@ from lmstore.lookup.layout import (
     slot_cells,
     slots_for,
 )
-from lmstore.storage.arrays import read_levels, read_values, read_words
+from lmstore.storage.arrays import read_words
 from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.listed import read_listed
 from lmstore.storage.snapshot import Snapshot
 from lmstore.text.word_table import fill_table, new_table
 from lmstore.trie import BLOCK_ROWS, Level, Values
@@ -32,8 +33,7 @@ def write_index(
     file: IO[bytes], key: str, snapshot: Snapshot, entry: ModelEntry, workspace: Workspace
 ) -> None:
     writer = IndexWriter(file, key)
-    levels = read_levels(snapshot, entry.max_order, workspace, with_counts=False)
-    _write_cells(writer, levels, read_values(snapshot, entry, workspace), workspace)
+    _write_cells(writer, *read_listed(snapshot, entry, workspace), workspace)
     blob, offsets = string_parts(read_words(snapshot))
     table = new_table(len(offsets))
     fill_table(blob, offsets, table)

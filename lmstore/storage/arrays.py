@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from lmstore.arrays import Array, integer_type, to_numpy
-from lmstore.storage.catalog import ModelEntry, grams_table
+from lmstore.storage.catalog import ModelEntry, grams_table, read_meta
 from lmstore.storage.snapshot import Database, Snapshot
 from lmstore.trie import Level, Values, build_level, row_blocks, unigram_level
 from lmstore.workspace import Workspace
@@ -42,13 +42,13 @@ def read_levels(
     return levels
 
 
-def read_values(snapshot: Snapshot, entry: ModelEntry, workspace: Workspace) -> list[Values]:
+def read_values(database: Database, entry: ModelEntry, workspace: Workspace) -> list[Values]:
     """A model's stored values, lined up with the levels."""
-    return [_read_order(snapshot, entry, n, workspace) for n in range(1, entry.max_order + 1)]
+    return [_read_order(database, entry, n, workspace) for n in range(1, entry.max_order + 1)]
 
 
-def _read_order(snapshot: Snapshot, entry: ModelEntry, n: int, workspace: Workspace) -> Values:
-    size = snapshot.catalog.meta["ngrams"][n - 1]
+def _read_order(database: Database, entry: ModelEntry, n: int, workspace: Workspace) -> Values:
+    size = read_meta(database.cursor)["ngrams"][n - 1]
     is_top = n == entry.max_order
     values = Values(
         workspace.zeros(size, np.float32), workspace.zeros(0 if is_top else size, np.float32)
@@ -56,7 +56,7 @@ def _read_order(snapshot: Snapshot, entry: ModelEntry, n: int, workspace: Worksp
     columns = "coalesce(log10_prob, 'nan')" + ("" if is_top else ", coalesce(log10_backoff, 0)")
 
     def read(rows: slice) -> None:
-        found = read_rows(snapshot, entry.values_table(n), columns, rows)
+        found = read_rows(database, entry.values_table(n), columns, rows)
         for target, column in zip((values.log10_probs, values.log10_backoffs), found, strict=False):
             target[rows] = column
 

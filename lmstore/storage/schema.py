@@ -51,7 +51,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters.update(text=quote_text, name=quote_name)
     environment.globals.update(
-        each=_each,
+        each=each,
         top_parameters=_top_parameters,
         METHODS=METHODS,
         TOP_PREFIX=TOP_PREFIX,
@@ -64,7 +64,7 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
-def _each(pattern: str, last: int, separator: str = ", ", first: int = 1) -> str:
+def each(pattern: str, last: int, separator: str = ", ", first: int = 1) -> str:
     """`each("w{i}", 3)` is `w1, w2, w3`. The pattern may also use `{previous}` and `{next}`."""
     return separator.join(
         pattern.format(i=i, previous=i - 1, next=i + 1) for i in range(first, last + 1)

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from lmstore.arrays import string_parts, strings_from, strings_of
 from lmstore.errors import InputError, UsageError
-from lmstore.settings import Reading, Texts
+from lmstore.settings import Reading, Texts, as_source
 from lmstore.text.delimited import is_number
 from lmstore.text.files import display_name, list_files, read_blocks
 from lmstore.text.prose import split_sentences, stream_sentences
@@ -28,6 +28,7 @@ from lmstore.text.tables import (
 )
 
 IN_MEMORY = "the given texts"
+_HELD_OUT_BYTES = 2**25
 _ARPA_HEADER = re.compile(r"^\s*\\data\\\s+ngram\s+1\s*=", re.MULTILINE)
 
 
@@ -56,7 +57,9 @@ def read_texts(texts: Texts, reading: Reading) -> Iterator[TextBatch]:
         )
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(texts, pandas.DataFrame):
-        texts = _frame_as_table(texts, reading.column)
+        texts = (
+            _whole_frame(texts) if reading.keep_columns else _frame_as_table(texts, reading.column)
+        )
     if isinstance(texts, pa.Table):
         return _read_rows(pick_texts([texts], "The table", reading.column), IN_MEMORY, reading)
     if isinstance(texts, Mapping):
@@ -76,6 +79,23 @@ def read_texts(texts: Texts, reading: Reading) -> Iterator[TextBatch]:
     return _read_rows(((group, None) for group in groups), IN_MEMORY, reading)
 
 
+def read_held_out(source: Texts, reading: Reading) -> list[TextBatch]:
+    """The start of a text to tune on. More would only slow the search."""
+    batches, size = [], 0
+    for batch in read_texts(as_source(source), reading):
+        batches.append(batch)
+        size += batch.size
+        if size > _HELD_OUT_BYTES:
+            break
+    return batches
+
+
+def files_of(texts: Texts) -> list[Path]:
+    """The files that `read_texts` would read, if that can be told without using the texts up."""
+    items = texts if isinstance(texts, list | tuple) else [texts]
+    return list_files(Path(item) for item in items if isinstance(item, os.PathLike))
+
+
 def _groups(rows: Iterator[Any], size: int) -> Iterator[list[Any]]:
     """Lists of about `size` characters, judging by the rows before."""
     count = 16
@@ -84,6 +104,13 @@ def _groups(rows: Iterator[Any], size: int) -> Iterator[list[Any]]:
         sample = group[:: len(group) // 16 + 1]
         length = sum(len(text) for text in sample if isinstance(text, str)) // len(sample)
         count = min(size // (length + 8) + 1, 4 * count)
+
+
+def _whole_frame(frame: Any) -> pa.Table:
+    try:
+        return pa.Table.from_pandas(frame, preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(f"The DataFrame has a column that cannot be written: {error}") from None
 
 
 def _frame_as_table(frame: Any, column: str | None) -> pa.Table:
@@ -115,7 +142,7 @@ def _read_file(path: Path, reading: Reading) -> Iterator[TextBatch]:
     blocks = _refuse_arpa(read_blocks(path, reading.encoding, reading.batch_bytes), name)
     row = 0
     for block in stream_sentences(blocks, name) if reading.prose else blocks:
-        lines = _split_lines(block)
+        lines = split_lines(block)
         yield TextBatch(lines, name, row)
         row += len(lines)
     if not row:
@@ -130,7 +157,7 @@ def _refuse_arpa(blocks: Iterator[str], name: str) -> Iterator[str]:
     yield from blocks
 
 
-def _split_lines(block: str) -> pa.Array:
+def split_lines(block: str) -> pa.Array:
     encoded = block.removesuffix("\n").encode()
     breaks = np.flatnonzero(np.frombuffer(encoded, np.uint8) == ord("\n"))
     joined = np.frombuffer(encoded.replace(b"\n", b""), np.uint8)

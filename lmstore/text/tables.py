@@ -16,7 +16,7 @@ from lmstore.text.delimited import is_number, read_delimited
 from lmstore.text.files import display_name, read_blocks
 
 DEFAULT_COLUMN = "text"
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _FORMATS = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -40,6 +40,12 @@ class Records:
             return Records(json_lines=self.json_lines[rows])
         return Records(self.table[rows])
 
+    @property
+    def column_names(self) -> list[str]:
+        if self.json_lines is None:
+            return list(self.table.column_names)
+        return list({key: None for line in self.json_lines for key in _parse_object(line, "", 0)})
+
     @cached_property
     def table(self) -> pa.Table:
         if self.json_lines is None:
@@ -56,7 +62,7 @@ class Records:
 def table_format(path: Path) -> str | None:
     """The kind of table that a file's name stands for."""
     name = path.name.lower()
-    for suffix in _COMPRESSED:
+    for suffix in COMPRESSED:
         name = name.removesuffix(suffix)
     return _FORMATS.get(Path(name).suffix)
 
@@ -65,7 +71,7 @@ def read_table(path: Path, reading: Reading) -> Iterator[tuple[Any, Records]]:
     """Batches of the text column, each with its rows."""
     name, kind = display_name(path), table_format(path)
     if kind == "parquet":
-        return pick_texts(_read_parquet(path, reading), name, reading.column)
+        return pick_texts(read_parquet(path, reading), name, reading.column)
     blocks = read_blocks(path, reading.encoding, reading.batch_bytes)
     if kind is None:  # only --column says that it is a table
         first = next(blocks, "")
@@ -111,7 +117,7 @@ def choose_column(holds_text: Mapping[str, bool], column: str | None, name: str)
     )
 
 
-def _read_parquet(path: Path, reading: Reading) -> Iterator[pa.Table]:
+def read_parquet(path: Path, reading: Reading) -> Iterator[pa.Table]:
     import pyarrow.parquet as pq
 
     try:
@@ -123,13 +129,13 @@ def _read_parquet(path: Path, reading: Reading) -> Iterator[pa.Table]:
             if first is None:
                 yield file.schema_arrow.empty_table()
                 return
-            sample = pa.Table.from_batches([first])
-            column = choose_column(_holds_text(sample), reading.column, str(path))
+            columns = None
+            if not reading.keep_columns:
+                sample = _holds_text(pa.Table.from_batches([first]))
+                columns = [choose_column(sample, reading.column, str(path))]
             rows = max(reading.batch_bytes * len(first) // first.nbytes, 1)
             done = 0
-            for batch in file.iter_batches(
-                rows, columns=None if reading.keep_columns else [column]
-            ):
+            for batch in file.iter_batches(rows, columns=columns):
                 yield pa.Table.from_batches([batch])
                 done += len(batch)
                 report(f"Reading {path.name}", done, file.metadata.num_rows)

@@ -57,6 +57,9 @@ class Tokenizer:
         # Only `words` changes case, so the others compare equal whatever was asked.
         object.__setattr__(self, "keep_case", self.keep_case or self.name != "words")
 
+    def __str__(self) -> str:
+        return self.name + " with --keep-case" * (self.name == "words" and self.keep_case)
+
     def sql(self, text: str) -> str:
         """A SQL expression for the list of tokens in the SQL expression `text`."""
         pattern = _PATTERNS[self.name].format(**_UNICODE_CLASSES).replace("'", "''")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import xxhash
 
 from lmstore.arrays import string_parts
@@ -13,6 +14,7 @@ from lmstore.limits import MAX_CORPUS_TOKENS
 from lmstore.storage.snapshot import Database
 from lmstore.text.sources import IN_MEMORY, TextBatch
 from lmstore.text.word_table import BYTE_KINDS
+from lmstore.trie import Level
 
 log = logging.getLogger("lmstore")
 
@@ -101,3 +103,13 @@ def refuse_repeats(known: list[Source], new: list[Source]) -> None:
                 f"The content of {source.name} was already counted, from {names[source.checksum]}. "
                 "To count it twice, add --force."
             )
+
+
+def counts_source(name: str, words: pa.Array, levels: list[Level]) -> Source:
+    """For counts that come without their text."""
+    hasher = xxhash.xxh3_128(string_parts(words)[0].data)
+    for level in levels:
+        assert level.counts is not None
+        hasher.update(level.words.data)
+        hasher.update(level.counts.data)
+    return Source(source_name(name), 0, hasher.hexdigest())

@@ -35,6 +35,10 @@ class Recipe:
         del extras["fitted"]
         return cls(entry.model, method, entry.max_order, chosen, entry.is_default, extras)
 
+    @property
+    def prunings(self) -> list[dict[str, Any]]:
+        return list(self.extras.get("prunings", []))
+
     def at_order(self, order: int) -> "Recipe":
         """The same method at another order, with the choices that still apply."""
         moves = self.method.uses_continuation_counts and order != self.order

@@ -8,24 +8,23 @@ import numpy as np
 
 from lmstore.adapt.mixture import tune_weights
 from lmstore.arrays import Ids
-from lmstore.errors import InputError, ModelError, UsageError
+from lmstore.errors import ModelError, UsageError
 from lmstore.lookup.sql import SqlLookup
 from lmstore.methods import DEFAULT_METHOD, TOP_PREFIX, find_method
-from lmstore.scoring import Scored, number_words, score_together
-from lmstore.settings import Reading, Resources, Texts, as_source, check_order
-from lmstore.storage.arrays import read_levels
+from lmstore.scoring import Scored, number_words, require_text, score_together
+from lmstore.settings import Reading, Resources, Texts, check_order
+from lmstore.storage.arrays import read_levels, read_values
 from lmstore.storage.catalog import ModelEntry, write_model
 from lmstore.storage.writing import Draft, write_store
-from lmstore.text.sources import TextBatch, read_texts
-from lmstore.train.fitting import make_model, remove_model
+from lmstore.text.sources import TextBatch, read_held_out
+from lmstore.train.fitting import make_model, remove_model, write_pruned
 from lmstore.train.parameters import Given, Values, check_parameter, derive_parameters, read_given
-from lmstore.train.recipes import Recipe
+from lmstore.train.pruning import Pruning
+from lmstore.train.recipes import Recipe, check_model_name
 from lmstore.train.statistics import Statistics
 from lmstore.train.tuning import tune_parameters
 
 log = logging.getLogger("lmstore")
-
-_HELD_OUT_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -51,17 +50,6 @@ def fit_model(
             weights = tune_weights(_score_with(draft, entry, held_out))
             entry = replace(entry, recipe={**entry.recipe, "adapt": weights})
         write_model(draft.cursor, entry)
-
-
-def read_held_out(texts: Texts, reading: Reading) -> list[TextBatch]:
-    """The start of the text: more would only slow the search."""
-    batches, size = [], 0
-    for batch in read_texts(as_source(texts), reading):
-        batches.append(batch)
-        size += batch.size
-        if size > _HELD_OUT_BYTES:
-            break
-    return batches
 
 
 def _estimate(
@@ -128,20 +116,34 @@ def _held_out_ids(draft: Draft, batches: list[TextBatch]) -> Ids:
     _, ids, _ = number_words(
         batches, catalog.tokenizer, SqlLookup(draft.previous, catalog, catalog.entry())
     )
-    _require_text(ids, batches)
+    require_text(ids, batches)
     return ids
 
 
 def _score_with(draft: Draft, entry: ModelEntry, batches: list[TextBatch]) -> list[Scored]:
     with draft.trial() as catalog:
         scored = score_together(batches, catalog.tokenizer, SqlLookup(draft, catalog, entry))
-    _require_text(np.concatenate([part.word_ids for part in scored]), batches)
+    require_text(np.concatenate([part.word_ids for part in scored]), batches)
     return scored
 
 
-def _require_text(ids: Ids, batches: list[TextBatch]) -> None:
-    if not len(ids):
-        raise InputError(f"There is no text in {batches[0].source} to tune on.")
+def prune_model(
+    path: Path, name: str, source: str | None, pruning: Pruning, default: bool, resources: Resources
+) -> None:
+    check_model_name(name)
+    with write_store(path, "amend", resources) as draft:
+        catalog, workspace = draft.previous.catalog, draft.workspace
+        entry = catalog.entry(source)
+        entry.require_probabilities("be pruned")
+        if any(other.model == name for other in catalog.models):
+            raise ModelError(
+                f"The store already has a model {name!r}. Pick a new name, or drop it."
+            )
+        if pruning.counts is not None:
+            catalog.require_counts("prune by counts")
+        levels = read_levels(draft.previous, entry.max_order, workspace, catalog.has_counts)
+        values = read_values(draft.previous, entry, workspace)
+        write_pruned(draft, Statistics(levels, workspace), entry, values, [pruning], name, default)
 
 
 def drop_model(path: Path, name: str) -> None:

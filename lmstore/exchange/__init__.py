@@ -1,0 +1,1 @@
+"""Counts and models in and out: ARPA, counts, merging, mixing and pruning."""

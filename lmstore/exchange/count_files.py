@@ -1,0 +1,65 @@
+"""Read files of n-gram counts as tables of `ngram` and `count`."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lmstore.errors import InputError
+from lmstore.settings import Reading
+from lmstore.text.files import display_name, read_blocks
+from lmstore.text.sources import split_lines
+from lmstore.text.tables import read_parquet, table_format
+from lmstore.text.tokenizers import BLANK
+
+_BLOCK = 2**22
+_LINE = rf"^[{BLANK}]*(?P<ngram>[^{BLANK}].*?)[{BLANK}]+(?P<count>\d{{1,18}})[{BLANK}]*$"
+_HEADER = re.compile(r"\s*(n-?grams?|words?)\s+(count|frequency)[ \t]*(?=\n)", re.IGNORECASE)
+
+
+def read_count_file(path: Path, encoding: str) -> Iterator[pa.Table]:
+    name = display_name(path)
+    if table_format(path) == "parquet":
+        for table in read_parquet(path, Reading(keep_columns=True, batch_bytes=_BLOCK)):
+            yield _from_columns(table, name)
+        return
+    first_line = 1
+    for block in read_blocks(path, encoding, _BLOCK):
+        header = _HEADER.match(block) if first_line == 1 else None
+        lines = split_lines(
+            "\n" * header[0].count("\n") + block[header.end() :] if header else block
+        )
+        parts = pc.extract_regex(lines, _LINE)
+        wrong = pc.and_(parts.is_null(), pc.match_substring_regex(lines, f"[^{BLANK}]"))
+        if (row := pc.index(wrong, True).as_py()) >= 0:
+            raise InputError(
+                f"{name}, line {first_line + row:,}: {lines[row].as_py()[:80]!r} is not words, a tab "
+                "and a whole number. For an ARPA file, leave out --counts."
+            )
+        ngrams, counts = parts.drop_null().flatten()
+        yield pa.table({"ngram": ngrams, "count": counts.cast(pa.int64())})
+        first_line += len(lines)
+
+
+def _from_columns(table: pa.Table, name: str) -> pa.Table:
+    """Takes the column `ngram`, or `w1`, `w2`, ... as the views have them."""
+    columns = {
+        n.lower(): column for n, column in zip(table.column_names, table.columns, strict=True)
+    }
+    words = [columns[n] for n in ["ngram"] if n in columns] or [
+        columns[f"w{i}"] for i in range(1, len(columns) + 1) if f"w{i}" in columns
+    ]
+    try:
+        texts = [column.cast(pa.string()).fill_null("") for column in words]
+        counts = columns["count"].cast(pa.int64())
+        ngrams = pc.binary_join_element_wise(*texts, " ") if texts else columns["ngram"]
+    except (KeyError, pa.ArrowException):
+        raise InputError(
+            f"{name} needs the text column ngram, or w1, w2, ..., and whole numbers in the column "
+            f"count. It has: {', '.join(table.column_names)}."
+        ) from None
+    if counts.null_count or (pc.min(counts).as_py() or 0) < 0:
+        raise InputError(f"{name} has a count that is missing or negative.")
+    return pa.table({"ngram": ngrams, "count": counts})
