@@ -36,6 +36,13 @@ def ingest(
     encoding: o.Encoding = "utf-8",
     memory: o.Memory = None,
     temp_dir: o.TempDir = None,
+    spark: Annotated[str | None, Option(metavar="URL", help="Count on this Spark master.")] = None,
+    drop_counts: Annotated[
+        str | None,
+        Option(
+            metavar="0,0,1", help="On Spark, per order, drop n-grams that occur this often or less."
+        ),
+    ] = None,
     append: Annotated[
         bool, Option("--append", help="Add to the store, and refit its models.")
     ] = False,
@@ -62,6 +69,8 @@ def ingest(
             encoding=encoding,
             memory=memory,
             temp_dir=temp_dir,
+            spark=spark,
+            drop_counts=o.whole_numbers(drop_counts, "--drop-counts") if drop_counts else None,
             append=append,
             replace=replace,
             force=force,

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from lmstore.cli import building, inspecting, modelling, scoring
+from lmstore.cli import building, inspecting, modelling, scoring, tasks, viewing
 from lmstore.errors import LmstoreError, UsageError
 
 app = typer.Typer(
@@ -38,6 +38,14 @@ for command in (
     inspecting.export,
     building.merge,
     building.mix,
+    tasks.next_,
+    tasks.generate,
+    tasks.fill,
+    tasks.spell,
+    tasks.rescore,
+    tasks.filter_,
+    viewing.plot,
+    viewing.serve,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -83,6 +84,11 @@ def numbers(text: str, option: str) -> list[float]:
         return [float(part) for part in text.replace(",", " ").split()]
     except ValueError:
         raise UsageError(f"{option} takes numbers separated by commas, not {text!r}.") from None
+
+
+def comma_separated(values: list[str]) -> list[str]:
+    parts = (part for value in values for part in re.split(r"(?<!\\),", value))
+    return [part.strip().replace("\\,", ",") for part in parts if part.strip()]
 
 
 def whole_numbers(text: str, option: str) -> list[int]:

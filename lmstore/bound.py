@@ -1,9 +1,10 @@
 """One model of one version of a store: what every task works with."""
 
 import math
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lmstore.errors import InputError, UsageError
 from lmstore.lookup.choice import LookupChooser
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from lmstore.scoring import Scored
 
 
+T = TypeVar("T")
+
+
 class BoundModel:
     def __init__(self, snapshot: Snapshot, entry: ModelEntry, lookup: str | None) -> None:
         self.snapshot = snapshot
@@ -26,8 +30,15 @@ class BoundModel:
         self.tokenizer = snapshot.catalog.tokenizer
         self.prefix = snapshot.catalog.prefix
         self.chooser = LookupChooser(snapshot, entry, lookup)
-        # Tasks keep what they derive from the model here, so that it goes when the model does.
-        self.derived: dict[Any, Any] = {}
+        self._derived: dict[Any, Any] = {}
+        self._deriving = threading.RLock()
+
+    def derive(self, make: Callable[["BoundModel"], T]) -> T:
+        """What a task makes of the model, made once and kept as long as the model is."""
+        with self._deriving:
+            if make not in self._derived:
+                self._derived[make] = make(self)
+            return self._derived[make]  # type: ignore[no-any-return]
 
     @property
     def order(self) -> int:
@@ -70,9 +81,9 @@ class BoundModel:
         history = self.relevant(history)
         if words[0] == BOS and len(words) > 1:
             words, history = words[1:], [BOS]
-        if self.is_stored(history) and words[-1] != BOS:
-            if index := self.chooser.index_for(len(words), one_off=True):
-                return index.log10_prob(words, history)
+        is_plain = self.is_stored(history) and words[-1] != BOS
+        if is_plain and (index := self.chooser.index_for(len(words), one_off=True)):
+            return index.log10_prob(words, history)
         query = f"SELECT sum(log10_prob) FROM {self.prefix}factors(?, ?, ?)"
         return float(self.snapshot.value(query, [words, history, self.entry.model]))
 

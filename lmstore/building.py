@@ -17,6 +17,7 @@ from lmstore.settings import (
     Size,
     Texts,
     as_source,
+    is_spark_frame,
 )
 from lmstore.store import Store, open_models
 from lmstore.text.tokenizers import Tokenizer
@@ -41,6 +42,8 @@ def ingest(
     encoding: str = "utf-8",
     memory: Size = None,
     temp_dir: PathLike | None = None,
+    spark: str | None = None,
+    drop_counts: Sequence[int] | None = None,
     append: bool = False,
     replace: bool = False,
     force: bool = False,
@@ -51,8 +54,11 @@ def ingest(
     `source` is a path, Paths, a DataFrame or an iterable of texts. A new store has order 5, the
     `words` tokenizer and modified Kneser-Ney unless told otherwise. With `append`, the store's own
     settings hold, and `force` counts content that it has counted before.
+
+    Counting runs on Spark for a Spark DataFrame, or for files if `spark` names a master. There,
+    `drop_counts` drops n-grams that occur at most that often, per order.
     """
-    from lmstore.train.ingestion import Request, ingest_texts
+    from lmstore.train.ingestion import Request, ingest_with, local_counter
 
     _check_modes(append, replace)
     request = Request(
@@ -60,7 +66,17 @@ def ingest(
     )
     reading = Reading(column, encoding, prose, store=Path(db))
     mode = "rebuild" if append else _mode(replace)
-    ingest_texts(as_source(source), reading, request, Path(db), mode, Resources(memory, temp_dir))
+    if spark or is_spark_frame(source):
+        from lmstore.spark.counting import spark_counter
+
+        counter = spark_counter(as_source(source), reading, spark, drop_counts)
+    elif drop_counts:
+        raise UsageError(
+            "--drop-counts is for --spark. Here, use `lmstore prune --counts` afterwards."
+        )
+    else:
+        counter = local_counter(as_source(source), reading)
+    ingest_with(counter, request, encoding, Path(db), mode, Resources(memory, temp_dir))
     store = Store(db)
     if index:
         store.index(memory=memory, temp_dir=temp_dir)

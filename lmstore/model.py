@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from lmstore import query
 from lmstore.bound import BoundModel
 from lmstore.errors import UsageError
+from lmstore.model_tasks import ModelTasks
 from lmstore.results import Perplexity, Rows, power_of_ten
-from lmstore.settings import PathLike, Reading, Texts
+from lmstore.settings import PathLike, Reading, Texts, is_spark_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from lmstore.store import Store
 
 
-class Model:
+class Model(ModelTasks):
     """A named model of a store. Get one from `Store.model`.
 
     It is safe across threads, pickles as a reference to its file, and follows `Store.refresh`.
@@ -83,6 +84,18 @@ class Model:
         """Answer `p(word | history)`, `p(some words)`, `p(* | history)` or `count(some words)`."""
         return query.answer(self.bound(), text, limit)
 
+    def ngrams(self, prefix: str = "", n: int | None = None, k: int = 20) -> Rows:
+        """The `k` commonest n-grams that start with the prefix, whose last word may be unfinished."""
+        from lmstore.analysis.browsing import ngrams_starting_with
+
+        return ngrams_starting_with(self.bound(), prefix, n, k)
+
+    def answers_at_once(self, history: str) -> bool:
+        """Whether `prob` after this history takes microseconds, so that async code can call it."""
+        model = self.bound()
+        index = model.chooser.index
+        return index is not None and index.is_warm and model.is_stored(model.tokens(history))
+
     def explain(self, text: str, history: str | None = None) -> "Explanation":
         """Derive a probability step by step.
 
@@ -114,11 +127,16 @@ class Model:
     ) -> "pd.DataFrame":
         """A row per text: `log10_prob`, `tokens`, `oovs` and `perplexity`.
 
-        A Series or DataFrame keeps its index. A file has a row per line or record.
+        A Series or DataFrame keeps its index. A file has a row per line or record. A Spark
+        DataFrame is scored on its executors, and comes back with these columns added.
         """
         import pandas as pd
         import pyarrow as pa
 
+        if is_spark_frame(texts):
+            from lmstore.spark.scoring import score_frame
+
+            return score_frame(self, texts, column, prose, adapt)  # type: ignore[no-any-return]
         batches = self.score_batches(
             texts, adapt=adapt, column=column, encoding=encoding, prose=prose
         )

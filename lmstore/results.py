@@ -24,6 +24,9 @@ class Rows(NamedTuple):
     columns: list[str]
     rows: list[tuple[Any, ...]]
 
+    def to_dicts(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 

@@ -16,7 +16,7 @@ from lmstore.results import Perplexity, power_of_ten
 from lmstore.storage.catalog import ModelEntry
 from lmstore.symbols import BOS_ID, EOS_ID, UNK_ID
 from lmstore.text.sentences import Sentences, number_tokens
-from lmstore.text.sources import TextBatch
+from lmstore.text.sources import TextBatch, take_batches
 from lmstore.text.tokenizers import Tokenizer
 
 # A SQL query scans the model once, whatever the batch, so it gets this much text at a time.
@@ -51,9 +51,10 @@ def score_batches(
 ) -> Iterator[Scored]:
     batches = iter(batches)
     while True:
-        group, size = _take_group(batches)
+        group = take_batches(batches, _GROUP_BYTES)
         if not group:
             return
+        size = sum(batch.size for batch in group)
         lookup = chooser.for_work(size // (1 if tokenizer.name == "chars" else _BYTES_PER_TOKEN))
         if not lookup.prefers_large_batches:
             break
@@ -67,16 +68,6 @@ def _chain(first: list[TextBatch], rest: Iterator[TextBatch]) -> Iterator[TextBa
     while first:
         yield first.pop(0)
     yield from rest
-
-
-def _take_group(batches: Iterator[TextBatch]) -> tuple[list[TextBatch], int]:
-    group, size = [], 0
-    for batch in batches:
-        group.append(batch)
-        size += batch.size
-        if size >= _GROUP_BYTES:
-            break
-    return group, size
 
 
 def number_words(

@@ -46,6 +46,10 @@ def as_source(source: Texts) -> Texts:
     return Path(source) if isinstance(source, str) else source
 
 
+def is_spark_frame(source: object) -> bool:
+    return type(source).__module__.startswith("pyspark.sql") and hasattr(source, "mapInArrow")
+
+
 def check_order(order: int, highest: int = MAX_ORDER) -> int:
     if not isinstance(order, int) or not 1 <= order <= highest:
         hint = "" if highest == MAX_ORDER else " For a higher one, ingest the text again."

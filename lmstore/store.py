@@ -77,10 +77,15 @@ class Store:
 
     def refresh(self) -> bool:
         """Move to the newest version of the file, models included. Says whether there was one."""
-        if file_version(self.path) == self.snapshot.version:
+        if not self.is_outdated:
             return False
         self._load()
         return True
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the file has changed since this version of it was opened."""
+        return file_version(self.path) != self.snapshot.version
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -235,11 +240,55 @@ class Store:
         `others` adds the models of other stores, and `hf:NAME` a neural one. `orders` rates each
         model's method at those orders. A `task` ranks by `spell`, `rescore` or `fill` instead.
         """
-        from lmstore.contest import hold_contest
+        from lmstore.analysis.lower_orders import at_orders
+        from lmstore.neural.loading import is_neural, load
+        from lmstore.tasks.comparing import hold_contest
 
-        own = [self.model(name) for name in models or self.models]
-        reading = Reading(column, encoding, prose)
-        return hold_contest(own, others, texts, reading, orders, task, adapt).to_frame()
+        own = [self.bind((name, None)) for name in models or self.models]
+        entrants: list[tuple[str, Any]] = [(model.entry.model, model) for model in own]
+        with ExitStack() as stack:
+            if orders:
+                entrants = list(stack.enter_context(at_orders(own, orders)))
+            for other in others:
+                if is_neural(other):
+                    entrants.append((str(other), load(str(other))))
+                else:
+                    guests = open_models(other, stack, only_default=False)
+                    entrants += [(f"{m.store.path.name}:{m.name}", m.bound()) for m in guests]
+            return hold_contest(
+                entrants, texts, Reading(column, encoding, prose), task, adapt
+            ).to_frame()
+
+    def plot(
+        self,
+        kind: str,
+        output: PathLike,
+        texts: "Texts | None" = None,
+        *,
+        model: str | None = None,
+        max_perplexity: float | None = None,
+        percentile: float | None = None,
+        column: str | None = None,
+        encoding: str = "utf-8",
+        prose: bool = False,
+    ) -> None:
+        """Draw `zipf` or `counts` or, from texts, `perplexity` by order and method or a `histogram`."""
+        from lmstore.plots import Subject, draw
+
+        subject = Subject(
+            self, model, texts, Reading(column, encoding, prose), max_perplexity, percentile
+        )
+        draw(kind, subject, Path(output))
+
+    def tune_spelling(self, pairs: Any, *, encoding: str = "utf-8") -> int:
+        """Learn `spell`'s error model from noisy and clean text, and keep it in the store.
+
+        `pairs` is a table file, a DataFrame or tuples. Returns how many misspellings it held.
+        """
+        from lmstore.tasks.spelling.pairs import learn_errors, read_pairs
+
+        with self._writing():
+            return learn_errors(self.path, read_pairs(pairs, encoding))
 
     def sql(
         self,

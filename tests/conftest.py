@@ -2,11 +2,12 @@ import itertools
 import logging
 import lzma
 import shutil
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import CATS, EXAMPLE, ROOT, json_rows
+from support import CATS, EXAMPLE, ROOT, json_rows, serving
 
 import lmstore
 from lmstore.cli.main import run
@@ -52,6 +53,14 @@ def cats(tmp_path_factory):
 def copy(tmp_path):
     """The path of a private copy of a store."""
     return lambda store, name="copy.duckdb": shutil.copy(store.path, tmp_path / name)
+
+
+@pytest.fixture
+def serve():
+    """Start `lmstore serve` on a free loopback port, and return its address."""
+    pytest.importorskip("uvicorn", reason="needs the extra serve")
+    with ExitStack() as stack:
+        yield lambda path: stack.enter_context(serving(path))
 
 
 @dataclass

@@ -2,9 +2,11 @@
 
 import json
 import random
+import socket
 import subprocess
 import sys
-from contextlib import closing
+import time
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -57,3 +59,18 @@ def json_rows(text):
         raise AssertionError(f"{constant} is not strict JSON")
 
     return [json.loads(line, parse_constant=refuse) for line in text.split("\n") if line]
+
+
+@contextmanager
+def serving(path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with subprocess.Popen([*LMSTORE, "serve", "--db", path, "--port", str(port)]) as server:
+        try:
+            while server.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.terminate()

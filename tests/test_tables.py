@@ -94,7 +94,7 @@ def test_scores_go_beside_the_other_columns(cats, cli, tmp_path, source, target)
     assert cli("score", tmp_path / f"in.{source}", "--output", output, "--db", cats.path).code == 0
     expected = pd.concat([FRAME, cats.model().score(TEXTS)], axis=1)
     if target == "tsv":
-        found = pd.read_csv(output, sep="\t", dtype={"id": str}, float_precision="round_trip")
+        found = pd.read_csv(output, sep="\t", dtype={"id": str})
         expected.loc[2, "text"] = "'=1+1"
     elif target == "parquet":
         found = pd.read_parquet(output)

@@ -56,7 +56,7 @@ class NgramContestant:
         parts, charges, matches = [], [], np.zeros(model.order + 1, np.int64)
         for scored in stream:
             parts.append(totals_of(scored))
-            charges.append(unknown_charges(model, scored))
+            charges.append(unknown_charges(model, scored, unk_is_text=True))
             lengths = scored.ngram_lengths[scored.word_ids != BOS_ID]
             matches += np.bincount(lengths, minlength=len(matches))
         log10_probs, known, tokens, oovs = (

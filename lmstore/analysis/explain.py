@@ -131,7 +131,6 @@ class _FromCounts:
 
     def __init__(self, model: BoundModel, method: Method, grams: list[Gram]) -> None:
         self._model, self._method = model, method
-        self._parameters = {(n, name): value for n, name, value in model.entry.recipe["fitted"]}
         self._size = model.snapshot.catalog.vocabulary_size
         # By context and by whether it is the whole history: the words after it, and their counts.
         self._followers: dict[tuple[Gram, bool], list[Array]] = {}
@@ -180,12 +179,7 @@ class _FromCounts:
 
     def _formulas(self, n: int, whole: bool, context: Gram) -> Formulas:
         role = TOP_PREFIX if whole and context[:1] != (BOS_ID,) else ""
-        values = {
-            name: self._parameters.get((n, role + name), self._parameters[n, name])
-            for name in self._method.parameters
-        }
-        constants = {"n": n, "v": self._size - 1, **values}
-        return Formulas(self._model.snapshot, self._model.prefix, self._method, constants)
+        return Formulas.of(self._model.snapshot, self._model.entry, n, role)
 
 
 class _FromValues:

@@ -52,12 +52,6 @@ class SpellingModel:
         return np.add.reduceat(values, starts)  # type: ignore[no-any-return]
 
 
-def spelling_model(model: BoundModel) -> SpellingModel:
-    if SpellingModel not in model.derived:
-        model.derived[SpellingModel] = SpellingModel(model)
-    return model.derived[SpellingModel]  # type: ignore[no-any-return]
-
-
 def _trigrams(words: pa.Array) -> tuple[Array, Array]:
     """Each word's bytes and its end, packed with the two bytes before, and where each word's start."""
     data, bounds = string_parts(words)
@@ -77,15 +71,18 @@ def _pack(trigrams: Array, data: Bytes, bounds: Array) -> None:
             written += 1
 
 
-def unknown_charges(model: BoundModel, scored: Scored) -> Floats:
-    """Per text, the summed log10 shares of its unknown words."""
+def unknown_charges(model: BoundModel, scored: Scored, unk_is_text: bool = False) -> Floats:
+    """Per text, the summed log10 shares of its unknown words.
+
+    With `unk_is_text`, a written-out `<unk>` is itself what was to be predicted, and pays nothing.
+    """
     sentences = scored.sentences
     positions = np.flatnonzero(scored.word_ids == UNK_ID)
     rows = np.searchsorted(sentences.offsets, positions, "right") - 1
     if not len(positions):
         return np.zeros(len(sentences.offsets) - 1)
     distinct, inverse = np.unique(sentences.ids[positions], return_inverse=True)
-    shares = spelling_model(model).log10_shares(sentences.words.take(to_arrow(distinct)))
-    # A written-out <unk> is the whole class.
-    shares[distinct == UNK_ID] = 0
+    shares = model.derive(SpellingModel).log10_shares(sentences.words.take(to_arrow(distinct)))
+    if unk_is_text:
+        shares[distinct == UNK_ID] = 0
     return np.bincount(rows, shares[inverse], len(sentences.offsets) - 1)  # type: ignore[return-value]

@@ -40,9 +40,25 @@ class IndexLookup:
         kernels.distribution(log10_probs, history, *self._model)
         return log10_probs
 
+    def gap_scores(self, left: Ids, right: Ids) -> Floats:
+        """For each word between `left` and `right`, the summed log10 probability from it on.
+
+        Each side has fewer words than the order, and unseen contexts must have the weight 1.
+        """
+        factors = np.empty((len(right) + 1, len(self._vocabulary[2]) - 1), np.float64)
+        factors[1:] = self.walk(right)[0][:, None]
+        tokens = np.concatenate([left, [UNK_ID], right], dtype=np.int32)
+        kernels.gap_factors(factors.T, tokens, len(left), *self._model[:2])
+        return factors.sum(axis=0)  # type: ignore[no-any-return]
+
     def log10_prob(self, words: list[str], history: list[str]) -> float:
         data = " ".join(history + words).encode()
         return self._score_text(data, NO_SPACE_ID, len(history), *self._model, *self._vocabulary)
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether `log10_prob` has its machine code loaded."""
+        return "_score_text" in vars(self)
 
     @functools.cached_property
     def _score_text(self) -> Callable[..., float]:

@@ -121,3 +121,13 @@ def _check_decoded(block: str, name: str, lines_before: int, encoding: str) -> N
             f"{name}, line {line:,}: byte 0x{byte:02x} is not valid {encoding}. If the file is "
             "text, give its encoding with --encoding, such as cp1252, latin-1 or utf-16."
         ) from None
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    for block in read_blocks(path, encoding, 2**20):
+        yield from block.removesuffix("\n").split("\n")
+
+
+def is_compressed(path: Path) -> bool:
+    with path.open("rb") as raw, xopen(raw, "rb", threads=0) as content:
+        return content is not raw

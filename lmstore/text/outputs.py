@@ -112,18 +112,25 @@ def write_rows(
 
 
 def _without_clashes(batches: Iterable[Annotated]) -> Iterator[Annotated]:
-    """The input's columns keep their names. A new column of the same name gets a prefix."""
-    names: list[str] = []
+    names = None
     for batch, added, keep in batches:
-        if not names:
-            taken = batch.records.column_names if batch.records else []
-            for name in added.column_names:
-                names.append(name)
-                while names[-1] in taken:
-                    names[-1] = f"lm_{names[-1]}"
-                if name in taken:
-                    log.warning("The input has a column %r, so the new one is %r.", name, names[-1])
+        if names is None:
+            names = free_names(
+                added.column_names, batch.records.column_names if batch.records else []
+            )
         yield batch, added.rename_columns(names), keep
+
+
+def free_names(wanted: list[str], taken: list[str]) -> list[str]:
+    """The input's columns keep their names. A new column of the same name gets a prefix."""
+    names = []
+    for name in wanted:
+        names.append(name)
+        while names[-1] in taken:
+            names[-1] = f"lm_{names[-1]}"
+        if name in taken:
+            log.warning("The input has a column %r, so the new one is %r.", name, names[-1])
+    return names
 
 
 def _joined(batch: TextBatch, added: pa.Table, keep: pa.Array | None) -> pa.Table:
@@ -137,11 +144,14 @@ def _json_lines(batch: TextBatch, added: pa.Table, keep: pa.Array | None) -> lis
     if not batch.records or batch.records.json_lines is None:
         return list(map(to_json, _joined(batch, added, keep).to_pylist()))
     # The input's own bytes stay as they are, up to the closing brace.
-    rows = added.append_column("", strings_of(batch.records.json_lines))
+    given = strings_of(batch.records.json_lines)
+    rows = pa.Table.from_arrays([given, *added.columns], ["", *added.column_names])
     lines = []
     for row in (rows if keep is None else rows.filter(keep)).to_pylist():
-        opened = row.pop("").rstrip()[:-1].rstrip().encode()
-        lines.append(opened + b"," * (not opened.endswith(b"{")) + to_json(row)[1:])
+        line = row.pop("")
+        opened = line.rstrip()[:-1].rstrip().encode()
+        comma = b"" if opened.endswith(b"{") else b","
+        lines.append(opened + comma + to_json(row)[1:] if row else line.encode())
     return lines
 
 

@@ -81,13 +81,18 @@ def read_texts(texts: Texts, reading: Reading) -> Iterator[TextBatch]:
 
 def read_held_out(source: Texts, reading: Reading) -> list[TextBatch]:
     """The start of a text to tune on. More would only slow the search."""
-    batches, size = [], 0
-    for batch in read_texts(as_source(source), reading):
-        batches.append(batch)
-        size += batch.size
-        if size > _HELD_OUT_BYTES:
+    return take_batches(read_texts(as_source(source), reading), _HELD_OUT_BYTES)
+
+
+def take_batches(batches: Iterator[TextBatch], size: int) -> list[TextBatch]:
+    """The next batches, until they hold `size` bytes."""
+    taken = []
+    for batch in batches:
+        taken.append(batch)
+        size -= batch.size
+        if size <= 0:
             break
-    return batches
+    return taken
 
 
 def files_of(texts: Texts) -> list[Path]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from lmstore.text.files import display_name, read_blocks
 
 DEFAULT_COLUMN = "text"
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+_DELIMITERS = {"csv": ",", "tsv": "\t"}
 _FORMATS = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -72,16 +74,32 @@ def read_table(path: Path, reading: Reading) -> Iterator[tuple[Any, Records]]:
     name, kind = display_name(path), table_format(path)
     if kind == "parquet":
         return pick_texts(read_parquet(path, reading), name, reading.column)
-    blocks = read_blocks(path, reading.encoding, reading.batch_bytes)
-    if kind is None:  # only --column says that it is a table
-        first = next(blocks, "")
-        kind = "jsonl" if first.lstrip().startswith("{") else "csv"
-        blocks = (block for part in ([first], blocks) for block in part)
+    kind, blocks = _kind_and_blocks(path, reading)
     if kind == "jsonl":
         return _read_json_texts(blocks, name, reading.column)
-    wanted, delimiter = reading.column or DEFAULT_COLUMN, "\t" if kind == "tsv" else ","
-    tables = read_delimited(blocks, name, wanted, delimiter, reading.batch_bytes)
+    wanted = reading.column or DEFAULT_COLUMN
+    tables = read_delimited(blocks, name, wanted, _DELIMITERS[kind], reading.batch_bytes)
     return pick_texts(tables, name, reading.column)
+
+
+def read_records(path: Path, encoding: str, likely_column: str) -> Iterator[dict[str, Any]]:
+    """Each row of a table of any kind. A file with another name is read as TSV or CSV."""
+    name, kind = display_name(path), table_format(path)
+    if kind == "parquet":
+        tables = read_parquet(path, Reading(keep_columns=True))
+    else:
+        kind, blocks = _kind_and_blocks(path, Reading(encoding=encoding))
+        if kind == "jsonl":
+            return (row for _, rows in read_json_lines(blocks, name) for row in rows)
+        tables = read_delimited(blocks, name, likely_column, _DELIMITERS[kind], 2**21)
+    return (row for table in tables for row in table.to_pylist())
+
+
+def _kind_and_blocks(path: Path, reading: Reading) -> tuple[str, Iterator[str]]:
+    blocks = read_blocks(path, reading.encoding, reading.batch_bytes)
+    first = next(blocks, "")
+    guess = "jsonl" if first.lstrip().startswith("{") else "csv"
+    return table_format(path) or guess, chain([first], blocks)
 
 
 def pick_texts(

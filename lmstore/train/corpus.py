@@ -8,12 +8,11 @@ import pyarrow as pa
 
 from lmstore.arrays import Array, Ids, look_up, offsets_of, string_parts, tally
 from lmstore.errors import InputError
-from lmstore.limits import MAX_TOKEN_BYTES
+from lmstore.limits import MAX_CORPUS_TOKENS, MAX_TOKEN_BYTES
 from lmstore.parallel import ordered_map
 from lmstore.text.sentences import Sentences, number_tokens
-from lmstore.text.sources import TextBatch
+from lmstore.text.sources import TextBatch, take_batches
 from lmstore.text.tokenizers import Tokenizer
-from lmstore.train.ledger import Ledger, Source
 from lmstore.train.vocabulary import VocabularyRule, choose_vocabulary
 from lmstore.workspace import Workspace
 
@@ -25,12 +24,13 @@ class Corpus:
     words: pa.Array  # the special words, then the rest in byte order
     counts: Array  # per word
     tokens: Ids  # every sentence, from <s> to </s>
-    sources: list[Source]
 
 
 def read_corpus(
     batches: Iterable[TextBatch], tokenizer: Tokenizer, rule: VocabularyRule, workspace: Workspace
-) -> Corpus:
+) -> Corpus | None:
+    """None if the batches hold no token."""
+
     def tokenize(texts: pa.Array) -> tuple[Sentences, Array]:
         sentences = number_tokens(texts, tokenizer)
         _check_token_lengths(sentences.words)
@@ -38,19 +38,22 @@ def read_corpus(
         tally(sentences.ids, counts)
         return sentences, counts
 
-    ledger = Ledger()
     column = workspace.column(workspace.budget.array_bytes // 16, np.int32)
     # Each batch numbers its own words at first, so that batches need not wait for each other.
     batch_words, batch_counts, batch_sizes = [], [], []
-    for sentences, counts in ordered_map(
-        tokenize, _join_small(ledger.watch(batches)), workspace.budget.threads
-    ):
+    for sentences, counts in ordered_map(tokenize, _join_small(batches), workspace.budget.threads):
         column.append(sentences.ids)
         batch_words.append(sentences.words)
         batch_counts.append(counts)
         batch_sizes.append(len(sentences.ids))
     tokens = column.finish()
-    ledger.check(len(tokens))
+    if len(tokens) > MAX_CORPUS_TOKENS:
+        raise InputError(
+            f"The corpus has {len(tokens):,} tokens, past the limit of {MAX_CORPUS_TOKENS:,} for one "
+            "ingest. Ingest it in parts, with --append."
+        )
+    if not len(tokens):
+        return None
 
     words, word_ids, counts = choose_vocabulary(batch_words, np.concatenate(batch_counts), rule)
     word_starts = offsets_of(np.array([len(some) for some in batch_words]))
@@ -61,20 +64,13 @@ def read_corpus(
         look_up(ids, word_ids[word_starts[batch] :], ids)
 
     workspace.run("Numbering words", renumber, range(len(batch_sizes)))
-    return Corpus(words, counts, tokens, ledger.sources)
+    return Corpus(words, counts, tokens)
 
 
 def _join_small(batches: Iterable[TextBatch]) -> Iterator[pa.Array]:
-    waiting: list[pa.Array] = []
-    size = 0
-    for batch in batches:
-        waiting.append(batch.texts)
-        size += batch.size
-        if size >= BATCH_BYTES // 2:
-            yield pa.concat_arrays(waiting) if len(waiting) > 1 else batch.texts
-            waiting, size = [], 0
-    if waiting:
-        yield pa.concat_arrays(waiting)
+    batches = iter(batches)
+    while group := take_batches(batches, BATCH_BYTES // 2):
+        yield pa.concat_arrays([batch.texts for batch in group]) if group[1:] else group[0].texts
 
 
 def _check_token_lengths(words: pa.Array) -> None:

@@ -11,7 +11,8 @@ import numpy as np
 
 from lmstore.arrays import Array, Floats, to_numpy, to_table
 from lmstore.methods import Method
-from lmstore.storage.snapshot import Database
+from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.snapshot import Database, Snapshot
 from lmstore.storage.tables import appending_values, as_log10
 from lmstore.storage.writing import Draft
 from lmstore.symbols import BOS_ID
@@ -28,6 +29,17 @@ class Formulas:
     prefix: str
     method: Method
     constants: Mapping[str, float]
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, entry: ModelEntry, n: int, role: str = "") -> "Formulas":
+        """As a stored model was fitted. The role TOP_PREFIX is for histories of just n - 1 words."""
+        assert entry.smoothing
+        fitted = {name: value for k, name, value in entry.recipe["fitted"] if k == n}
+        values = {
+            name: fitted.get(role + name, fitted[name]) for name in entry.smoothing.parameters
+        }
+        constants = {"n": n, "v": snapshot.catalog.vocabulary_size - 1, **values}
+        return cls(snapshot, snapshot.catalog.prefix, entry.smoothing, constants)
 
     def evaluate(self, macro: str, columns: Mapping[str, Array]) -> Floats:
         bound = {name: f"'{value!r}'::DOUBLE" for name, value in self.constants.items()}

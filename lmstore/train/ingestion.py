@@ -1,5 +1,6 @@
 """From texts to a written store: the stages in order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,10 +17,11 @@ from lmstore.text.tokenizers import Tokenizer
 from lmstore.train.corpus import BATCH_BYTES, read_corpus
 from lmstore.train.counting import count_ngrams
 from lmstore.train.counts import Counts, add_counts, read_counts, write_counts
-from lmstore.train.ledger import read_sources, refuse_repeats
+from lmstore.train.ledger import Ledger, Source, read_sources, refuse_repeats
 from lmstore.train.parameters import Given
 from lmstore.train.recipes import Recipe, recipes_of
 from lmstore.train.vocabulary import VocabularyRule, read_word_list
+from lmstore.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -47,25 +49,39 @@ class Plan:
     recipes: list[Recipe]
 
 
-def ingest_texts(
-    source: Texts, reading: Reading, request: Request, path: Path, mode: Mode, resources: Resources
+# Counts a corpus by a plan. It is told the sources that must not be among them.
+Counter = Callable[[Plan, Workspace, list[Source]], Counts]
+
+
+def ingest_with(
+    count: Counter, request: Request, encoding: str, path: Path, mode: Mode, resources: Resources
 ) -> None:
     appending = mode == "rebuild"
-    plan = None if appending else _new_plan(request, reading.encoding)
-    batches = read_texts(source, replace(reading, batch_bytes=BATCH_BYTES))
+    plan = None if appending else _new_plan(request, encoding)
     with write_store(path, mode, resources) as draft:
-        plan = plan or _saved_plan(draft, request)
-        corpus = read_corpus(batches, plan.tokenizer, plan.rule, draft.workspace)
-        if appending and not request.force:
-            refuse_repeats(read_sources(draft.previous), corpus.sources)
-        levels = count_ngrams(corpus, plan.order, draft.workspace)
-        counts = Counts(corpus.words, levels, plan.tokenizer, plan.rule.is_closed, corpus.sources)
-        del corpus, levels
+        plan, workspace = plan or _saved_plan(draft, request), draft.workspace
+        counts = count(
+            plan, workspace, read_sources(draft.previous) if appending and not request.force else []
+        )
         if appending:
-            counts = add_counts(
-                read_counts(draft.previous, draft.workspace), counts, draft.workspace
-            )
+            counts = add_counts(read_counts(draft.previous, workspace), counts, workspace)
         write_counts(draft, counts, plan.recipes, draft.previous.catalog if appending else None)
+
+
+def local_counter(source: Texts, reading: Reading) -> Counter:
+    batches = read_texts(source, replace(reading, batch_bytes=BATCH_BYTES))
+
+    def count(plan: Plan, workspace: Workspace, known: list[Source]) -> Counts:
+        ledger = Ledger()
+        corpus = read_corpus(ledger.watch(batches), plan.tokenizer, plan.rule, workspace)
+        if corpus is None:
+            raise ledger.no_text()
+        ledger.warn_of_blanks()
+        refuse_repeats(known, ledger.sources)
+        levels = count_ngrams(corpus, plan.order, workspace)
+        return Counts(corpus.words, levels, plan.tokenizer, plan.rule.is_closed, ledger.sources)
+
+    return count
 
 
 def _new_plan(request: Request, encoding: str) -> Plan:

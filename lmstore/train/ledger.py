@@ -10,7 +10,6 @@ import xxhash
 
 from lmstore.arrays import string_parts
 from lmstore.errors import InputError
-from lmstore.limits import MAX_CORPUS_TOKENS
 from lmstore.storage.snapshot import Database
 from lmstore.text.sources import IN_MEMORY, TextBatch
 from lmstore.text.word_table import BYTE_KINDS
@@ -71,18 +70,18 @@ class Ledger:
     def sources(self) -> list[Source]:
         return [tally.source for tally in self._tallies if tally.has_text]
 
-    def check(self, tokens: int) -> None:
-        if not tokens:
-            names = ", ".join(tally.name for tally in self._tallies[:5]) or IN_MEMORY
-            raise InputError(f"There is no text in {names}: it is empty, or has only blank lines.")
-        if tokens > MAX_CORPUS_TOKENS:
-            raise InputError(
-                f"The corpus has {tokens:,} tokens, past the limit of {MAX_CORPUS_TOKENS:,} for "
-                "one ingest. Ingest it in parts, with --append."
-            )
+    def no_text(self) -> InputError:
+        return no_text_in([tally.name for tally in self._tallies])
+
+    def warn_of_blanks(self) -> None:
         for tally in self._tallies:
             if not tally.has_text:
                 log.warning("There is no text in %s.", tally.name)
+
+
+def no_text_in(names: list[str]) -> InputError:
+    listed = ", ".join(names[:5]) or IN_MEMORY
+    return InputError(f"There is no text in {listed}: it is empty, or has only blank lines.")
 
 
 def read_sources(database: Database) -> list[Source]:

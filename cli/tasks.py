@@ -1,0 +1,242 @@
+"""Commands that put a model to work."""
+
+import logging
+import random
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import lmstore
+from lmstore.cli import options as o
+from lmstore.cli.printing import show, show_batches
+from lmstore.cli.progress import progress_bar
+from lmstore.results import Rows
+
+log = logging.getLogger("lmstore")
+
+Neural = Annotated[
+    str | None, Option(metavar="hf:NAME", help="A neural model from Hugging Face, or its folder.")
+]
+
+
+def next_(
+    history: Annotated[
+        str, Argument(help="The words so far. Start with <s> for a new sentence.")
+    ] = "",
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    k: Annotated[int, Option("--k", "-k", help="How many words to list.")] = 10,
+    prefix: Annotated[str, Option(help="Only words that start with this.")] = "",
+    format: o.Format = "table",
+) -> None:
+    """List the likeliest next words."""
+    with lmstore.open(db) as store:
+        show(store.model(model, lookup=lookup).next_rows(history, k, prefix=prefix), format)
+
+
+def generate(
+    prompt: Annotated[str, Argument(help="How each sentence starts.")] = "",
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    seed: Annotated[int | None, Option(help="The same seed gives the same text.")] = None,
+    count: Annotated[int, Option(min=1, help="How many sentences.")] = 1,
+    temperature: Annotated[
+        float, Option(help="Below 1 is tamer, and 0 takes the likeliest word.")
+    ] = 1.0,
+    top_k: Annotated[int | None, Option(help="Draw from this many of the likeliest words.")] = None,
+    top_p: Annotated[
+        float | None, Option(help="Draw from the likeliest words that hold this share.")
+    ] = None,
+    max_tokens: Annotated[int, Option(help="Stop a sentence after this many new tokens.")] = 100,
+    format: o.Format = "table",
+) -> None:
+    """Sample sentences."""
+    with lmstore.open(db) as store:
+        lm, rng = store.model(model, lookup=lookup), random.Random(seed)
+        texts = (
+            lm.generate(
+                prompt,
+                seed=rng,
+                temperature=temperature,
+                top_k=top_k,
+                top_p=top_p,
+                max_tokens=max_tokens,
+            )
+            for _ in range(count)
+        )
+        show_batches((Rows(["text"], [(text,)]) for text in texts), format)
+
+
+def fill(
+    text: Annotated[str, Argument(help="A sentence with one gap of three or more underscores.")],
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    choices: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The candidates. Write a comma in one as \\,.")
+    ] = None,
+    k: Annotated[
+        int | None,
+        Option(
+            "--k",
+            "-k",
+            help="How many to list. By default all, but 10 words of the vocabulary in a table.",
+        ),
+    ] = None,
+    neural: Neural = None,
+    format: o.Format = "table",
+) -> None:
+    """Predict a masked word from both sides."""
+    listed = None if choices is None else o.comma_separated(choices)
+    if k is None and listed is None and format == "table":
+        k = 10
+    with lmstore.open(db) as store:
+        show(store.model(model, lookup=lookup).fill_rows(text, listed, k=k, neural=neural), format)
+
+
+def spell(
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="FILE...", help="The text to correct. - is standard input."),
+    ] = None,
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    tune: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A table of noisy and clean text to learn errors from. The store keeps them.",
+        ),
+    ] = None,
+    alternatives: Annotated[
+        int, Option(help="List up to this many corrections for each change.")
+    ] = 1,
+    column: o.Column = None,
+    encoding: o.Encoding = "utf-8",
+    format: Annotated[
+        o.FormatName | None, Option(help="List the changes, in place of the corrected text.")
+    ] = None,
+) -> None:
+    """Correct spelling in context."""
+    if not files and not tune:
+        raise lmstore.UsageError("Give a file to correct (- for standard input), or --tune.")
+    with lmstore.open(db) as store, progress_bar(streams_results=True):
+        if tune:
+            log.info("Learned from %d misspellings.", store.tune_spelling(tune, encoding=encoding))
+        lm = store.model(model, lookup=lookup)
+        if files and (format or alternatives != 1):
+            changes = lm.spell_change_batches(
+                files, alternatives=alternatives, column=column, encoding=encoding
+            )
+            show_batches(changes, format or "table")
+        elif files:
+            texts = lm.spell_stream(files, column=column, encoding=encoding)
+            sys.stdout.writelines(f"{text or ''}\n" for text in texts)
+
+
+def rescore(
+    file: Annotated[Path, Argument(help="N-best lists: JSON Lines, Moses format, or a table.")],
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    references: Annotated[
+        Path | None, Option(metavar="FILE", help="A reference on each line.")
+    ] = None,
+    tune: Annotated[
+        Path | None, Option(metavar="FILE", help="Lists with references to fit the weights to.")
+    ] = None,
+    tune_references: Annotated[
+        Path | None, Option(metavar="FILE", help="The references for --tune.")
+    ] = None,
+    lm_weight: Annotated[
+        float | None, Option(help="The weight of the log10 probability. Untuned, 0.5.")
+    ] = None,
+    length_weight: Annotated[
+        float | None, Option(help="Added for each word. Untuned, 0.5.")
+    ] = None,
+    oov_weight: Annotated[
+        float | None, Option(help="Added for each unknown word. Untuned, 0.")
+    ] = None,
+    neural: Neural = None,
+    neural_weight: Annotated[
+        float | None, Option(help="The weight of its log10 probability. Untuned, 0.5.")
+    ] = None,
+    metric: Annotated[
+        Literal["wer", "bleu"] | None, Option(help="By default bleu for Moses lists, else wer.")
+    ] = None,
+    encoding: o.Encoding = "utf-8",
+    format: o.Format = "table",
+) -> None:
+    """Choose from speech or translation n-best lists."""
+    with lmstore.open(db) as store, progress_bar():
+        winners = store.model(model, lookup=lookup).rescore(
+            file,
+            references=references,
+            tune=tune,
+            tune_references=tune_references,
+            lm_weight=lm_weight,
+            length_weight=length_weight,
+            oov_weight=oov_weight,
+            neural=neural,
+            neural_weight=neural_weight,
+            metric=metric,
+            encoding=encoding,
+        )
+    show(winners, format)
+    log.info(
+        "Weights: %s",
+        " ".join(f"--{n}-weight {w:.4g}" for n, w in winners.attrs["weights"].items()),
+    )
+    metrics = winners.attrs["metrics"]
+    for name, title in (("wer", "WER"), ("bleu", "BLEU"), ("chrf", "chrF")):
+        if f"{name}_after" in metrics:
+            values = (metrics[f"{name}_{stage}"] for stage in ("before", "after", "best"))
+            log.info("%s: %.2f%% before, %.2f%% after, %.2f%% at best", title, *values)
+
+
+def filter_(
+    files: o.Files,
+    output: Annotated[
+        Path, Option(metavar="FILE", help="A table file, or any other name for the texts alone.")
+    ],
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    max_perplexity: Annotated[float | None, Option(help="Drop documents above this.")] = None,
+    min_perplexity: Annotated[float | None, Option(help="Drop documents below this.")] = None,
+    percentile: Annotated[
+        float | None, Option(help="Keep this percentage, the lowest perplexities.")
+    ] = None,
+    label: Annotated[
+        bool, Option("--label", help="Add a label by thirds: head, middle or tail.")
+    ] = False,
+    scores: Annotated[bool, Option(help="Add the column perplexity.")] = True,
+    column: o.Column = None,
+    encoding: o.Encoding = "utf-8",
+    prose: o.Prose = False,
+    format: o.Format = "table",
+) -> None:
+    """Keep or label documents by their perplexity."""
+    to_stdout = str(output) == "-"
+    with lmstore.open(db) as store, progress_bar(streams_results=to_stdout):
+        summary = store.model(model, lookup=lookup).filter(
+            files,
+            output,
+            max_perplexity=max_perplexity,
+            min_perplexity=min_perplexity,
+            percentile=percentile,
+            label=label,
+            scores=scores,
+            column=column,
+            encoding=encoding,
+            prose=prose,
+        )
+    if to_stdout:
+        log.info("Kept %d of %d rows.", summary.kept, summary.rows)
+    else:
+        show(summary, format)

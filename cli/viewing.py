@@ -1,0 +1,76 @@
+"""Commands that show a model: plots and the web explorer."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import lmstore
+from lmstore.cli import options as o
+from lmstore.cli.progress import progress_bar
+from lmstore.extras import require
+
+log = logging.getLogger("lmstore")
+
+
+def plot(
+    kind: Annotated[
+        Literal["zipf", "counts", "perplexity", "histogram"], Argument(help="What to draw.")
+    ],
+    output: Annotated[Path, Option(metavar="FILE", help="A .png, .svg or .pdf file.")],
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="FILE...", help="The text, for perplexity and histogram."),
+    ] = None,
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    max_perplexity: Annotated[
+        float | None, Option(help="Mark this cut-off in the histogram.")
+    ] = None,
+    percentile: Annotated[
+        float | None, Option(help="Mark this percentile in the histogram.")
+    ] = None,
+    column: o.Column = None,
+    encoding: o.Encoding = "utf-8",
+    prose: o.Prose = False,
+) -> None:
+    """Draw Zipf's law, counts of counts, perplexity by order, or a histogram of perplexities."""
+    with lmstore.open(db) as store, progress_bar():
+        store.plot(
+            kind,
+            output,
+            files or None,
+            model=model,
+            max_perplexity=max_perplexity,
+            percentile=percentile,
+            column=column,
+            encoding=encoding,
+            prose=prose,
+        )
+
+
+def serve(
+    db: o.Db = o.STORE,
+    port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = 8000,
+    host: Annotated[
+        str, Option(help="The address to listen on. Anyone who can reach it can read the model.")
+    ] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Also answer requests for this host name.")
+    ] = None,
+) -> None:
+    """Serve the explorer and a read-only JSON API."""
+    uvicorn = require("uvicorn", "serve")
+    from lmstore.web import create_app
+
+    with lmstore.open(db) as store:
+        app = create_app(store, allowed_hosts=[host, *(allow_host or [])])
+        log.info("The explorer is at http://%s:%d/, and the API's docs at /docs.", host, port)
+        try:
+            uvicorn.run(app, host=host, port=port, log_level="warning", access_log=False)
+        except SystemExit as stop:
+            if stop.code:
+                raise lmstore.LmstoreError(
+                    f"Cannot listen on {host}:{port}. Try another --port."
+                ) from None

@@ -1,0 +1,31 @@
+"""List the n-grams that start with a prefix."""
+
+from lmstore.bound import BoundModel
+from lmstore.results import Rows
+from lmstore.settings import check_order, check_positive
+
+
+def ngrams_starting_with(model: BoundModel, prefix: str, n: int | None, k: int) -> Rows:
+    """The last token of the prefix may be unfinished, unless a space follows it."""
+    check_positive("k", k)
+    tokens = model.tokens(prefix)
+    is_open = bool(tokens) and not prefix[-1].isspace() and model.tokenizer.name != "chars"
+    n = min(len(tokens) + (not is_open), model.order) if n is None else check_order(n, model.order)
+    if len(tokens) > n:
+        return Rows(["ngram", "count"], [])
+    words = [f"w{i}" for i in range(1, n + 1)]
+    tests = [f"{word} = ?" for word in words[: len(tokens)]]
+    if is_open:
+        tests[-1] = f"starts_with(w{len(tokens)}, ?)"
+    columns, where = ", ".join(words), " AND ".join(["true", *tests])
+    if model.snapshot.catalog.has_counts:
+        source, ranking, parameters = f"ngrams_{n}", "count", tokens
+    else:
+        source = f"(SELECT *, NULL AS count FROM probabilities_{n} WHERE model = ?)"
+        ranking, parameters = "prob", [model.entry.model, *tokens]
+    found = model.snapshot.rows(
+        f"SELECT concat_ws(' ', {columns}), count FROM {source} WHERE {where} "
+        f"ORDER BY {ranking} DESC, {columns} LIMIT ?",
+        [*parameters, k],
+    )
+    return Rows(["ngram", "count"], found)

@@ -1,0 +1,1 @@
+"""Neural models from Hugging Face, as a yardstick for the n-gram ones."""

@@ -1,0 +1,109 @@
+"""Count on Spark, which hands the sums over as sorted Parquet in the write's scratch folder."""
+
+import codecs
+import os
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from lmstore.errors import InputError, LmstoreError, UsageError
+from lmstore.exchange.count_files import read_count_file
+from lmstore.exchange.count_sorting import sort_counts
+from lmstore.settings import Reading, is_spark_frame
+from lmstore.spark import executors
+from lmstore.spark.executors import COUNTS_SCHEMA, WHOLE_FILE, Split
+from lmstore.spark.session import quoted, spark_session, text_column
+from lmstore.text.files import is_compressed, list_files
+from lmstore.text.sources import IN_MEMORY
+from lmstore.text.tables import table_format
+from lmstore.train.counts import Counts
+from lmstore.train.ingestion import Counter, Plan
+from lmstore.train.ledger import Source, no_text_in, refuse_repeats
+from lmstore.train.pruning import Pruning
+from lmstore.workspace import Workspace
+
+
+def spark_counter(
+    source: Any, reading: Reading, master: str | None, drop: Sequence[int] | None
+) -> Counter:
+    thresholds = Pruning(counts=drop or [0]).counts or [0]
+    files = [] if is_spark_frame(source) else _files(source, reading)
+
+    def count(plan: Plan, workspace: Workspace, known: list[Source]) -> Counts:
+        folder = workspace.folder.absolute() / "counts"
+        with spark_session(master if files else None) as session:
+            rows, counter, sources = (
+                _from_files(session, files, reading) if files else _from_frame(source, reading)
+            )
+            if not sources:
+                raise no_text_in(list(map(str, files)))
+            refuse_repeats(known, sources)
+            work = partial(counter, reading=reading, tokenizer=plan.tokenizer, order=plan.order)
+            summed = (
+                rows.mapInArrow(work, COUNTS_SCHEMA).groupBy("n", "ngram").agg({"count": "sum"})
+            )
+            limit = (
+                f"element_at(array({', '.join(map(str, thresholds))}), least(n, {len(thresholds)}))"
+            )
+            kept = summed.toDF("n", "ngram", "count").where(f"count > {limit}")
+            kept.sortWithinPartitions("n", "ngram").write.parquet(f"file://{folder}")
+        parts = sorted(folder.glob("*.parquet"))
+        if not parts:
+            raise InputError(
+                f"The counts did not arrive in {folder}. Give a --temp-dir that the executors share."
+            )
+        tables = chain.from_iterable(read_count_file(part, "utf-8") for part in parts)
+        words, levels = sort_counts(tables, "the corpus", plan.rule, workspace, plan.order)
+        return Counts(words, levels, plan.tokenizer, plan.rule.is_closed, sources)
+
+    return count
+
+
+def _files(source: Any, reading: Reading) -> list[Path]:
+    paths = [source] if isinstance(source, os.PathLike) else list(source)
+    if paths and all(isinstance(path, os.PathLike) for path in paths):
+        files = list_files(map(Path, paths), reading.store)
+        if all(path.is_file() for path in files):
+            return [path.absolute() for path in files]
+    raise UsageError("Spark reads files that its executors can open, or a Spark DataFrame.")
+
+
+def _from_files(session: Any, files: list[Path], reading: Reading) -> tuple[Any, Any, list[Source]]:
+    context = session.sparkContext
+    names = context.parallelize(list(map(str, files)), min(len(files), 1000))
+    sources = []
+    for found in names.map(partial(executors.survey, reading=reading)).collect():
+        if isinstance(found, LmstoreError):
+            raise found
+        sources += found
+    splits = [tuple(split) for path in files for split in _splits(path, reading)]
+    size = sum(path.stat().st_size for path in files)
+    tasks = min(len(splits), max(size // executors.SHARE_BYTES + 1, context.defaultParallelism))
+    rows = session.createDataFrame(
+        context.parallelize(splits, tasks), "path string, start long, end long"
+    )
+    return rows, executors.count_splits, sources
+
+
+def _splits(path: Path, reading: Reading) -> list[Split]:
+    """Only plain UTF-8 lines can be read from the middle."""
+    is_plain = not (table_format(path) or reading.column or reading.prose or is_compressed(path))
+    if not is_plain or codecs.lookup(reading.encoding).name != "utf-8":
+        return [Split(str(path), 0, WHOLE_FILE)]
+    step = executors.SHARE_BYTES
+    return [Split(str(path), start, start + step) for start in range(0, path.stat().st_size, step)]
+
+
+def _from_frame(frame: Any, reading: Reading) -> tuple[Any, Any, list[Source]]:
+    rows = frame.selectExpr(f"cast({quoted(text_column(frame, reading.column))} AS string) AS text")
+    # A sum of hashes, because a DataFrame's rows have no order.
+    size, checksum = (
+        rows.where(r"text rlike '\\S'")
+        .selectExpr(
+            "sum(octet_length(text))", "md5(string(sum(cast(xxhash64(text) AS decimal(38, 0)))))"
+        )
+        .first()
+    )
+    return rows, executors.count_texts, [Source(IN_MEMORY, size, checksum)] if size else []

@@ -1,0 +1,50 @@
+"""Reach a Spark master, and pick a DataFrame's text."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lmstore.errors import LmstoreError
+from lmstore.extras import require
+from lmstore.text.tables import choose_column
+
+
+@contextmanager
+def spark_session(master: str | None) -> Iterator[Any]:
+    """The running session if there is one. Otherwise a new one, which ends with the block."""
+    sql = require("pyspark.sql", "spark")
+    errors = (
+        require("pyspark.errors", "spark").PySparkException,
+        require("py4j.protocol", "spark").Py4JError,
+    )
+    session = running = sql.SparkSession.getActiveSession()
+    try:
+        if running is None and master:
+            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+            builder = sql.SparkSession.builder.master(master).appName("lmstore")
+            builder = builder.config("spark.ui.enabled", "false").config("spark.log.level", "ERROR")
+            if master.startswith("local"):
+                os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+                builder = builder.config("spark.driver.host", "127.0.0.1")
+            session = builder.getOrCreate()
+        yield session
+    except errors as error:
+        lines = [line for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
+        cause = next(
+            (line for line in lines if line.startswith("lmstore.errors.")), " ".join(lines[:2])
+        )
+        raise LmstoreError(f"Spark failed: {cause[:500]}") from error
+    finally:
+        if running is None and session is not None:
+            session.stop()
+
+
+def text_column(frame: Any, column: str | None) -> str:
+    holds_text = {name: kind == "string" for name, kind in frame.dtypes}
+    return choose_column(holds_text, column, "The Spark DataFrame")
+
+
+def quoted(column: str) -> str:
+    return "`" + column.replace("`", "``") + "`"

@@ -1,0 +1,1 @@
+"""The jobs that a model exists for: prediction, spelling, rescoring and filtering."""

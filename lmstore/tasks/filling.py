@@ -1,0 +1,107 @@
+"""Predict a masked word from both sides of its gap."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from lmstore.arrays import Floats, Ids, offsets_of
+from lmstore.bound import BoundModel
+from lmstore.errors import ModelError, UsageError
+from lmstore.results import Rows
+from lmstore.settings import check_positive
+from lmstore.symbols import BOS, BOUNDARY_ID, EOS, EOS_ID, UNK
+from lmstore.tasks.prediction import best_positions, word_rows
+from lmstore.tasks.ranking import rank_texts
+from lmstore.trie import row_blocks
+
+_GAP = re.compile(r"_{3,}")
+_FIRST_WORD = EOS_ID + 1
+_WORDS_AT_ONCE = 2**19
+
+Question = tuple[str, Sequence[str]]
+
+
+def split_at_gap(text: str) -> tuple[str, str]:
+    """What stands before and after the gap, on its line."""
+    sides = _GAP.split(text)
+    if len(sides) != 2:
+        raise UsageError(
+            f"{text[:80]!r} has {len(sides) - 1} gaps. Mark exactly one, with three or more underscores."
+        )
+    return re.split("[\r\n]", sides[0])[-1].lstrip(), re.split("[\r\n]", sides[1])[0].rstrip()
+
+
+def fill(model: BoundModel, text: str, choices: Sequence[str] | None, k: int | None) -> Rows:
+    """The probabilities sum to 1 over the choices, or over all ordinary words."""
+    check_positive("k", k)
+    model.tokens(text)
+    if choices is not None:
+        choices = check_choices(choices)
+        return choice_rows(choices, score_choices(model, [(text, choices)])[0], k)
+    scores = _score_vocabulary(model, text)[_FIRST_WORD:]
+    best = best_positions(scores, k or len(scores))
+    return word_rows(model, _FIRST_WORD + best, _shares(scores)[best])
+
+
+def check_choices(choices: Sequence[str]) -> list[str]:
+    if (
+        isinstance(choices, str)
+        or not choices
+        or not all(isinstance(c, str) and c.strip() for c in choices)
+    ):
+        raise UsageError(f"The choices must be a list of words or phrases, not {choices!r}.")
+    return list(dict.fromkeys(choices))
+
+
+def choice_rows(choices: list[str], log10_scores: Floats, k: int | None) -> Rows:
+    shares = _shares(log10_scores)
+    best = best_positions(log10_scores, k or len(choices))
+    return Rows(["word", "prob"], [(choices[i], float(shares[i])) for i in best])
+
+
+def _shares(log10_scores: Floats) -> Floats:
+    top = log10_scores.max(initial=-np.inf)
+    if top == -np.inf:
+        raise ModelError("The model gives every candidate the probability 0. Use a smoothed one.")
+    weights = np.exp((log10_scores - top) * np.log(10))
+    return weights / weights.sum()  # type: ignore[no-any-return]
+
+
+def score_choices(model: BoundModel, questions: list[Question]) -> list[Floats]:
+    """For each question, the log10 probability of the sentence with each choice. One batch."""
+    space = "" if model.tokenizer.name == "chars" else " "
+    sentences = []
+    for text, choices in questions:
+        left, right = split_at_gap(text)
+        sentences += [space.join([left, choice, right]) for choice in choices]
+    cuts = offsets_of(np.array([len(choices) for _, choices in questions]))
+    return np.split(rank_texts(model, sentences).log10_probs, cuts[1:-1])
+
+
+def _score_vocabulary(model: BoundModel, text: str) -> Floats:
+    """By word id, the summed log10 probabilities of the tokens that the gap affects."""
+    left, right = split_at_gap(text)
+    before, after = (
+        [UNK if token in (BOS, EOS) else token for token in model.tokens(side)]
+        for side in (left.removeprefix(BOS), right.removesuffix(EOS))
+    )
+    history, following = model.relevant([BOS, *before]), [*after, EOS][: model.order - 1]
+    size = model.snapshot.catalog.vocabulary_size
+    index = model.chooser.index_for(size * (len(history) + len(following) + 2))
+    ids = model.word_ids(history + following)
+    left_ids, right_ids = ids[: len(history)], ids[len(history) :]
+    if index and not model.entry.is_score:
+        return index.gap_scores(left_ids, right_ids)
+    return np.concatenate(
+        [_walk_each(model, left_ids, w, right_ids) for w in row_blocks(size, _WORDS_AT_ONCE)]
+    )
+
+
+def _walk_each(model: BoundModel, left: Ids, words: slice, right: Ids) -> Floats:
+    rows = np.tile(
+        np.r_[BOUNDARY_ID, left, 0, right].astype(np.int32), (words.stop - words.start, 1)
+    )
+    rows[:, len(left) + 1] = np.arange(words.start, words.stop)
+    log10_probs, _ = model.chooser.current().walk(rows.ravel())
+    return log10_probs.reshape(rows.shape)[:, len(left) + 1 :].sum(axis=1)  # type: ignore[no-any-return]

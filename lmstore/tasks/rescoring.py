@@ -1,0 +1,173 @@
+"""Choose from each n-best list by the system's score plus weighted language model features."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmstore.arrays import Array, Floats, offsets_of
+from lmstore.bound import BoundModel
+from lmstore.errors import InputError, UsageError
+from lmstore.results import Rows
+from lmstore.tasks.metrics import Metric, find_metric
+from lmstore.tasks.nbest import Nbest
+from lmstore.tasks.ranking import rank_texts
+
+log = logging.getLogger("lmstore")
+
+# For a system score in natural logarithms, as speech recognizers give it.
+DEFAULT_WEIGHTS = {"lm": 0.5, "length": 0.5, "oov": 0.0, "neural": 0.5}
+_LOWEST_LOG10 = -1e4  # stands for a probability of 0
+
+# From texts to their log10 probabilities.
+TextScorer = Callable[[list[str]], Floats]
+
+
+@dataclass(frozen=True)
+class Rescored:
+    winners: Rows
+    weights: dict[str, float]
+    # Where there are references: each measure `before`, `after` and at `best`.
+    metrics: dict[str, float]
+
+
+class _Hypotheses:
+    """All lists' hypotheses in a row, with their features."""
+
+    def __init__(self, nbest: Nbest, model: BoundModel | None, neural: TextScorer | None) -> None:
+        self.nbest = nbest
+        self.texts = [text for one in nbest.lists for text in one.texts]
+        self.system = np.array([score for one in nbest.lists for score in one.scores])
+        self.sizes = np.array([len(one.texts) for one in nbest.lists])
+        self.starts = offsets_of(self.sizes)[:-1]
+        self.features: dict[str, Array] = {"length": np.array([len(t.split()) for t in self.texts])}
+        if model:
+            ranks = rank_texts(model, self.texts)
+            # Saying nothing is the sentence that ends at once; it must not come free.
+            empty = model.log10_prob(["</s>"], ["<s>"]) if not ranks.tokens.all() else 0
+            log10_probs = np.where(ranks.tokens > 0, ranks.log10_probs, empty)
+            self.features = {
+                "lm": np.maximum(log10_probs, _LOWEST_LOG10),
+                **self.features,
+                "oov": ranks.oovs,
+            }
+            if ranks.oovs.sum() > ranks.tokens.sum() / 2:
+                log.warning(
+                    "Most words are unknown to the model. Do the case and the tokenizer fit?"
+                )
+        if neural:
+            self.features["neural"] = neural(self.texts)
+
+    def combined(self, weights: Mapping[str, float]) -> Floats:
+        return self.system + sum(weights[name] * values for name, values in self.features.items())
+
+    def relative(self, scores: Floats) -> Floats:
+        """Each score less the best of its list."""
+        return scores - np.repeat(np.maximum.reduceat(scores, self.starts), self.sizes)  # type: ignore[no-any-return]
+
+    def winners(self, scores: Floats) -> Array:
+        tops = np.flatnonzero(self.relative(scores) == 0)
+        return tops[np.searchsorted(tops, self.starts)]
+
+    def statistics(self, metric: Metric) -> Floats:
+        """A row per hypothesis, of zeros where its list has no reference."""
+        rows = [
+            np.multiply(metric.statistics(text, one.reference or ""), one.reference is not None)
+            for one in self.nbest.lists
+            for text in one.texts
+        ]
+        return np.array(rows, np.float64)
+
+
+def rescore(
+    model: BoundModel | None,
+    nbest: Nbest,
+    tuning: Nbest | None,
+    given: Mapping[str, float | None],
+    metric_name: str | None,
+    neural: TextScorer | None = None,
+) -> Rescored:
+    """Weights that are given stay as they are in tuning."""
+    fixed = {name: float(value) for name, value in given.items() if value is not None}
+    if not np.isfinite(list(fixed.values())).all():
+        raise UsageError(f"The weights must be finite numbers, not {fixed}.")
+    metric = None
+    if tuning or nbest.has_references or metric_name:
+        metric = find_metric(metric_name or ("bleu" if nbest.is_moses else "wer"))
+    hypotheses = _Hypotheses(nbest, model, neural)
+    weights = {name: fixed.get(name, DEFAULT_WEIGHTS[name]) for name in hypotheses.features}
+    if tuning and metric:
+        if not tuning.has_references:
+            raise InputError(
+                "The lists to tune on have no references. Add `ref`, or --tune-references."
+            )
+        weights = _tune(_Hypotheses(tuning, model, neural), metric, weights, fixed)
+    scores = hypotheses.combined(weights)
+    chosen = hypotheses.winners(scores)
+    rows = [
+        (one.id, hypotheses.texts[i], int(i - start) + 1, float(scores[i]))
+        for one, i, start in zip(nbest.lists, chosen, hypotheses.starts, strict=True)
+    ]
+    metrics = _report(hypotheses, metric, chosen) if metric and nbest.has_references else {}
+    return Rescored(Rows(["id", "text", "rank", "score"], rows), weights, metrics)
+
+
+def _tune(
+    hypotheses: _Hypotheses, metric: Metric, start: dict[str, float], fixed: Mapping[str, float]
+) -> dict[str, float]:
+    """Minimize the expected loss under ever sharper softmaxes, since the loss itself is all steps."""
+    from scipy.optimize import minimize
+
+    free = [name for name in start if name not in fixed]
+    statistics = hypotheses.statistics(metric)
+    spread = float(-hypotheses.relative(hypotheses.system).mean()) or 1.0
+
+    def weights_at(point: Floats) -> dict[str, float]:
+        return start | dict(zip(free, (point * spread).tolist(), strict=True))
+
+    def expected_loss(point: Floats, sharpness: float) -> float:
+        shares = np.exp(
+            hypotheses.relative(hypotheses.combined(weights_at(point))) * sharpness / spread
+        )
+        shares /= np.repeat(np.add.reduceat(shares, hypotheses.starts), hypotheses.sizes)
+        return metric.loss(shares @ statistics)
+
+    def loss(point: Floats) -> float:
+        chosen = hypotheses.winners(hypotheses.combined(weights_at(point)))
+        return metric.loss(statistics[chosen].sum(axis=0))
+
+    points = [np.zeros(len(free))]
+    for sharpness in (4, 8, 16) if free else ():
+        found = minimize(
+            expected_loss,
+            points[-1],
+            (sharpness,),
+            "L-BFGS-B",
+            bounds=[(-5, 5)] * len(free),
+            options={"eps": 1e-4},
+        )
+        points.append(found.x)
+    return weights_at(min(points, key=loss))
+
+
+def _report(hypotheses: _Hypotheses, metric: Metric, chosen: Array) -> dict[str, float]:
+    lists = hypotheses.nbest.lists
+    losses = np.array([metric.loss(row) for row in hypotheses.statistics(metric)])
+    choices = {
+        "before": hypotheses.winners(hypotheses.system),
+        "after": chosen,
+        "best": hypotheses.winners(-losses),
+    }
+    references = [one.reference for one in lists if one.reference is not None]
+    report = {}
+    for stage, picks in choices.items():
+        texts = [
+            hypotheses.texts[i]
+            for i, one in zip(picks, lists, strict=True)
+            if one.reference is not None
+        ]
+        report |= {
+            f"{name}_{stage}": value for name, value in metric.report(texts, references).items()
+        }
+    return report

@@ -1,0 +1,1 @@
+"""A noisy-channel spelling corrector: candidates, an error model, and the language model."""

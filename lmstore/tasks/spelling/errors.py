@@ -1,0 +1,222 @@
+"""The error model: -log10 of the probability of typing one word for another.
+
+An edit's cost goes by two letters, as in Kernighan, Church and Gale (1990): the letter meant and
+the letter typed, or a dropped or added letter and the one before it. The built-in costs follow
+from a few classes of letters. Counts from the user's own pairs refine them.
+"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from rapidfuzz.distance import OSA, Levenshtein
+
+from lmstore.arrays import Array, Floats, offsets_of
+from lmstore.jit import kernel
+from lmstore.tasks.spelling.lexicon import LONGEST_WORD
+
+REPLACE, DROP, ADD, SWAP = range(4)
+_START = "^"
+_ALPHABET_SIZE = 200
+
+_VOWELS = frozenset("aeiouyаеиоуыэюяαεηιουω")
+_CLOSE_VOWELS = [set(pair) for pair in ("ae", "ei", "iy", "ou", "ао", "еи")]
+# Pairs of letters whose second is often not heard.
+_SILENT = frozenset("sc xc ck gh wh ch rh mb mn te re se le ve ne me de ce ge ke pe".split())
+_SOUND_ALIKE = ("csz", "ckq", "gj", "mn", "bp", "dt", "fv", "vw", "lr", "st", "gk", "xs", "xc")
+_KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_KEYS = {
+    key: (row, column + row / 2)
+    for row, keys in enumerate(_KEYBOARD)
+    for column, key in enumerate(keys)
+}
+
+# Fitted to the misspellings of TOEFL-Spell (Flor et al. 2019).
+_COSTS = {
+    "accent": 0.5,
+    "close vowel": 1.2,
+    "vowel for vowel": 1.8,
+    "sound-alike": 1.6,
+    "next key": 2.3,
+    "replace": 3.0,
+    "drop double": 0.7,
+    "drop silent": 0.8,
+    "drop vowel": 1.1,
+    "drop": 1.4,
+    "add double": 0.7,
+    "add silent": 1.3,
+    "add vowel": 2.1,
+    "add": 2.5,
+    "swap": 1.2,
+    "first letter": 0.8,
+}
+# How many occurrences of a letter the built-in costs are worth against the user's counts.
+_PRIOR_WEIGHT = 100
+
+
+def _base(letter: str) -> str:
+    return unicodedata.normalize("NFD", letter)[0]
+
+
+def _replacement(meant: str, typed: str) -> str:
+    a, b = _base(meant), _base(typed)
+    if a == b:
+        return "accent"
+    if a in _VOWELS and b in _VOWELS:
+        return "close vowel" if {a, b} in _CLOSE_VOWELS else "vowel for vowel"
+    if any(a in group and b in group for group in _SOUND_ALIKE):
+        return "sound-alike"
+    if (
+        a in _KEYS
+        and b in _KEYS
+        and all(abs(x - y) <= 1 for x, y in zip(_KEYS[a], _KEYS[b], strict=True))
+    ):
+        return "next key"
+    return "replace"
+
+
+def _built_in(first: str, second: str) -> list[float]:
+    """The cost of each kind of edit for two letters."""
+    kind = " vowel" if _base(second) in _VOWELS else ""
+    if first == second or second == "'":
+        kind = " double"
+    elif first + second in _SILENT:
+        kind = " silent"
+    return [
+        _COSTS[name] for name in (_replacement(first, second), f"drop{kind}", f"add{kind}", "swap")
+    ]
+
+
+class ErrorModel:
+    """Costs are for a word that is known to be mistyped."""
+
+    def __init__(self, spellings: list[str], learned: dict[str, Any] | None) -> None:
+        letters = Counter("".join(spellings[:20_000])).most_common(_ALPHABET_SIZE)
+        alphabet = sorted(
+            {_START, "\0", *"abcdefghijklmnopqrstuvwxyz", *(letter for letter, _ in letters)}
+        )
+        self._codes = np.array(list(map(ord, alphabet)), np.uint32)
+        self._start = alphabet.index(_START)
+        self._costs = (
+            np.array([[_built_in(a, b) for b in alphabet] for a in alphabet])
+            .transpose(2, 0, 1)
+            .copy()
+        )
+        if learned:
+            self._refine(learned, {letter: i for i, letter in enumerate(alphabet)})
+        self._words = self._encode(spellings)
+
+    def _refine(self, learned: dict[str, Any], places: dict[str, int]) -> None:
+        edits, chances = np.zeros_like(self._costs), np.zeros_like(self._costs)
+        for kind, (first, second), count in learned["edits"]:
+            if first in places and second in places:
+                edits[kind, places[first], places[second]] = count
+        for (first, second), count in learned["pairs"].items():
+            if first in places:
+                chances[[REPLACE, ADD], places[first], :] += count
+                if second in places:
+                    chances[[DROP, SWAP], places[first], places[second]] += count
+        prior = 10**-self._costs
+        self._costs = -np.log10(
+            np.minimum((edits + _PRIOR_WEIGHT * prior) / (chances + _PRIOR_WEIGHT), 0.9)
+        )
+
+    def _encode(self, words: list[str]) -> tuple[Array, Array, Array]:
+        """Code points, their places in the alphabet or 0, and where each word starts."""
+        codes = np.frombuffer("".join(words).encode("utf-32-le"), np.uint32)
+        places = np.minimum(np.searchsorted(self._codes, codes), len(self._codes) - 1)
+        starts = offsets_of(np.fromiter(map(len, words), np.int64, len(words)))
+        return codes, np.where(self._codes[places] == codes, places, 0), starts
+
+    def costs(self, typed: list[str], owners: Array, meant: Array) -> Floats:
+        """For each pair, the cost of `typed[owner]` where the spelling numbered `meant` was meant."""
+        found = np.empty(len(owners))
+        _align(
+            found,
+            owners,
+            *self._encode(typed),
+            meant,
+            *self._words,
+            self._costs,
+            self._start,
+            _COSTS["first letter"],
+        )
+        return found
+
+
+@kernel
+def _align(
+    found: Floats,
+    owners: Array,
+    typed_codes: Array,
+    typed_places: Array,
+    typed_starts: Array,
+    meant: Array,
+    codes: Array,
+    places: Array,
+    starts: Array,
+    costs: Array,
+    start_place: int,
+    first_letter_cost: float,
+) -> None:
+    """The cheapest edits, by the recurrence of the optimal string alignment distance."""
+    table = np.zeros((LONGEST_WORD + 1, LONGEST_WORD + 1))
+    for pair in range(len(found)):
+        a, b = starts[meant[pair]] - 1, typed_starts[owners[pair]] - 1
+        rows, columns = starts[meant[pair] + 1] - a, typed_starts[owners[pair] + 1] - b
+        for i in range(rows):
+            letter = places[a + i] if i else start_place
+            before = places[a + i - 1] if i > 1 else start_place
+            for j in range(int(i == 0), columns):
+                best = np.inf
+                if i:
+                    best = table[i - 1, j] + costs[DROP, before, letter]
+                if j:
+                    best = min(best, table[i, j - 1] + costs[ADD, letter, typed_places[b + j]])
+                if i and j:
+                    same = codes[a + i] == typed_codes[b + j]
+                    step = 0.0 if same else costs[REPLACE, letter, typed_places[b + j]]
+                    best = min(best, table[i - 1, j - 1] + step)
+                    if (
+                        min(i, j) > 1
+                        and codes[a + i] == typed_codes[b + j - 1]
+                        and codes[a + i - 1] == typed_codes[b + j]
+                    ):
+                        best = min(best, table[i - 2, j - 2] + costs[SWAP, before, letter])
+                table[i, j] = best
+        found[pair] = table[rows - 1, columns - 1] + first_letter_cost * (
+            codes[a + 1] != typed_codes[b + 1]
+        )
+
+
+def count_errors(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """From (typed, meant) words: each edit's count, and the count of each pair of letters meant."""
+    edits: Counter[tuple[int, str]] = Counter()
+    chances: Counter[str] = Counter()
+    for typed, meant in pairs:
+        padded = _START + meant + _START
+        chances.update(padded[i : i + 2] for i in range(len(meant) + 1))
+        edits.update(_edits(typed, meant))
+    return {
+        "edits": [[*edit, count] for edit, count in sorted(edits.items())],
+        "pairs": dict(chances),
+    }
+
+
+def _edits(typed: str, meant: str) -> Iterator[tuple[int, str]]:
+    steps = Levenshtein.editops(meant, typed)
+    if len(steps) == 2 and OSA.distance(meant, typed) == 1:
+        first = next(i for i, (a, b) in enumerate(zip(meant, typed, strict=True)) if a != b)
+        yield SWAP, meant[first : first + 2]
+        return
+    for tag, i, j in steps.as_list():
+        before = meant[i - 1] if i else _START
+        # Of two equal letters, it is the second that was dropped or added.
+        if tag == "replace":
+            yield REPLACE, meant[i] + typed[j]
+        elif tag == "delete":
+            yield DROP, (meant[i] if meant[i + 1 : i + 2] == meant[i] else before) + meant[i]
+        else:
+            yield ADD, (typed[j] if meant[i : i + 1] == typed[j] else before) + typed[j]

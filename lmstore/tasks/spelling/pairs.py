@@ -1,0 +1,107 @@
+"""Pairs of noisy and clean text: to learn an error model from, and to measure a corrector by."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rapidfuzz.distance import OSA, Levenshtein
+
+from lmstore.bound import BoundModel
+from lmstore.errors import InputError
+from lmstore.settings import Resources
+from lmstore.storage.catalog import write_meta
+from lmstore.storage.writing import write_store
+from lmstore.tasks.spelling.corrector import corrected, find_changes
+from lmstore.tasks.spelling.errors import count_errors
+from lmstore.tasks.spelling.lexicon import is_word
+from lmstore.text.tables import read_records
+from lmstore.text.tokenizers import Tokenizer
+
+_NOISY = ("noisy", "misspelling", "typed", "wrong", "error", "original", "source")
+_CLEAN = ("clean", "correction", "meant", "right", "correct", "corrected", "target")
+_MOST_EDITS = 3
+_LINES_AT_ONCE = 2000
+
+Pair = tuple[str, str]
+
+
+def read_pairs(source: Any, encoding: str) -> list[Pair]:
+    """From a table file, a DataFrame, or (noisy, clean) tuples. They may be words or sentences."""
+    if isinstance(source, str | os.PathLike):
+        source = read_records(Path(source), encoding, _NOISY[0])
+    pairs = []
+    for record in source.to_dict("records") if hasattr(source, "to_dict") else source:
+        pair = record
+        if isinstance(record, Mapping):
+            row = {str(key).strip().lower(): value for key, value in record.items()}
+            pair = [next((row[n] for n in names if n in row), None) for names in (_NOISY, _CLEAN)]
+        if (
+            isinstance(pair, str)
+            or len(pair) != 2
+            or not all(isinstance(text, str) for text in pair)
+        ):
+            raise InputError(
+                f"Expected the text columns noisy and clean, but a row is {record!r:.100}."
+            )
+        pairs.append((pair[0], pair[1]))
+    if not pairs:
+        raise InputError("There are no pairs of noisy and clean text.")
+    return pairs
+
+
+def _aligned(noisy: list[str], clean: list[str]) -> list[str | None]:
+    """For each clean token, the noisy token in its place, or None."""
+    if len(noisy) == len(clean):
+        return list(noisy)
+    found: list[str | None] = [None] * len(clean)
+    for tag, start, end, clean_start, clean_end in Levenshtein.opcodes(noisy, clean).as_list():
+        if tag in ("equal", "replace"):
+            found[clean_start:clean_end] = noisy[start:end]
+    return found
+
+
+def _slips(pairs: list[Pair]) -> Iterator[Pair]:
+    split = Tokenizer().split
+    for noisy, clean in pairs:
+        words = split(clean)
+        for typed, meant in zip(_aligned(split(noisy), words), words, strict=True):
+            if (
+                typed
+                and is_word(typed)
+                and is_word(meant)
+                and 0 < OSA.distance(typed, meant) <= _MOST_EDITS
+            ):
+                yield typed, meant
+
+
+def learn_errors(path: Path, pairs: list[Pair]) -> int:
+    """Keep the pairs' edits in the store, and return how many misspellings they held."""
+    slips = list(_slips(pairs))
+    if not slips:
+        raise InputError("The pairs hold no misspelled words. Are noisy and clean the same?")
+    with write_store(path, "amend", Resources()) as draft:
+        write_meta(draft.cursor, spelling=count_errors(slips))
+    return len(slips)
+
+
+def measure(model: BoundModel, pairs: list[Pair]) -> dict[str, float]:
+    """The shares of errors fixed and of right tokens broken, and of all tokens wrong afterwards."""
+    errors = fixed = right = broken = 0
+    for start in range(0, len(pairs), _LINES_AT_ONCE):
+        part = pairs[start : start + _LINES_AT_ONCE]
+        for (noisy, clean), changes in zip(
+            part, find_changes(model, [n for n, _ in part]), strict=True
+        ):
+            words = clean.split()
+            before, after = (
+                _aligned(text.split(), words) for text in (noisy, corrected(noisy, changes))
+            )
+            for word, typed, chosen in zip(words, before, after, strict=True):
+                errors, fixed = errors + (typed != word), fixed + (typed != word == chosen)
+                right, broken = right + (typed == word), broken + (typed == word != chosen)
+    return {
+        "error_rate": (errors - fixed + broken) / max(errors + right, 1),
+        "fixed": fixed / max(errors, 1),
+        "broken": broken / max(right, 1),
+    }

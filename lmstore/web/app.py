@@ -1,0 +1,71 @@
+"""The application: the API, the explorer, and the answers to errors."""
+
+import logging
+from collections.abc import Callable, Collection
+from importlib import resources
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+
+from lmstore.errors import LmstoreError, StoreError
+from lmstore.settings import DEFAULT_STORE, PathLike
+from lmstore.store import Store
+from lmstore.web.api import add_routes, json_response
+from lmstore.web.guard import Guard
+from lmstore.web.shapes import Problem
+
+log = logging.getLogger("lmstore")
+
+_PAGES = {
+    "/": ("index.html", "text/html"),
+    "/explorer.js": ("explorer.js", "text/javascript"),
+    "/explorer.css": ("explorer.css", "text/css"),
+}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'self'",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def create_app(
+    db: PathLike | Store = DEFAULT_STORE, *, allowed_hosts: Collection[str] = ()
+) -> FastAPI:
+    """An app to serve, or to mount in your own.
+
+    It answers requests for `localhost`, for IP addresses, and for `allowed_hosts` (`"*"` for all).
+    """
+    app = FastAPI(
+        title="lmstore",
+        summary="A read-only API to an n-gram language model. Logarithms are base 10.",
+        redoc_url=None,
+        responses={status: {"model": Problem} for status in (400, 413, 422, 503)},
+    )
+    add_routes(app, db if isinstance(db, Store) else Store(db))
+    for route, (name, kind) in _PAGES.items():
+        app.add_api_route(route, _page(name, kind), include_in_schema=False)
+    app.add_exception_handler(LmstoreError, _explain_error)
+    app.add_exception_handler(RequestValidationError, _explain_request)
+    app.add_middleware(Guard, allowed_hosts=allowed_hosts)
+    return app
+
+
+def _page(name: str, kind: str) -> Callable[[], Response]:
+    content = (resources.files("lmstore.web") / "static" / name).read_bytes()
+    return lambda: Response(content, media_type=kind, headers=_PAGE_HEADERS)
+
+
+def _explain_error(_request: Request, error: Exception) -> Response:
+    if isinstance(error, StoreError):  # its message names files
+        log.error("%s", error)
+        return json_response({"detail": "The store cannot be read. See the server's log."}, 503)
+    return _unprocessable(str(error))
+
+
+def _explain_request(_request: Request, error: Any) -> Response:
+    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+    return _unprocessable("; ".join(faults))
+
+
+def _unprocessable(detail: str) -> Response:
+    return json_response({"detail": detail.encode(errors="replace").decode()}, 422)

@@ -1,0 +1,89 @@
+"""The requests and responses of the API, with its limits."""
+
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+
+MAX_BODY_BYTES = 2**20
+MAX_TEXTS = 1000
+MAX_QUERY_CHARACTERS = 2000
+MAX_SPELLED_CHARACTERS = 20_000
+MAX_LISTED = 1000
+
+Text = Annotated[str, Query(max_length=MAX_QUERY_CHARACTERS)]
+Listed = Annotated[int, Query(ge=1, le=MAX_LISTED, description="How many rows to return.")]
+ModelName = Annotated[str | None, Query(description="The model, if not the default one.")]
+
+
+class TextsRequest(BaseModel):
+    texts: list[str | None] = Field(max_length=MAX_TEXTS)
+    model: str | None = None
+    adapt: bool = False
+
+
+class ScoreRequest(TextsRequest):
+    tokens: bool = Field(False, description="A row per token, not per text.")
+
+
+class SpellRequest(BaseModel):
+    text: str = Field(max_length=MAX_SPELLED_CHARACTERS)
+    model: str | None = None
+    alternatives: int = Field(1, ge=1, le=20)
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Probability(BaseModel):
+    prob: float | None
+    log10_prob: float | None = Field(description="Null for a probability of 0.")
+
+
+class TextScore(BaseModel):
+    log10_prob: float | None
+    tokens: int
+    oovs: int
+    perplexity: float | None
+
+
+class TokenScore(BaseModel):
+    row: int
+    token: str
+    log10_prob: float | None
+    ngram_length: int
+    oov: bool
+
+
+class PooledPerplexity(BaseModel):
+    perplexity: float | None
+    perplexity_without_oov: float | None
+    log10_prob: float | None
+    tokens: int
+    oovs: int
+    sentences: int
+
+
+class Word(BaseModel):
+    word: str
+    prob: float
+
+
+class Ngram(BaseModel):
+    ngram: str
+    count: int | None
+
+
+class SpellingChange(BaseModel):
+    start: int = Field(description="In code points, from 0.")
+    end: int
+    original: str
+    correction: str
+    prob: float
+    rank: int
+
+
+class Spelling(BaseModel):
+    text: str
+    changes: list[SpellingChange]

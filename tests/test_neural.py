@@ -1,0 +1,62 @@
+"""Real neural models, downloaded from Hugging Face."""
+
+import math
+
+import pytest
+
+import lmstore
+
+torch = pytest.importorskip("torch", reason="needs the extra neural")
+transformers = pytest.importorskip("transformers", reason="needs the extra neural")
+
+CAUSAL, MASKED = "hf:distilbert/distilgpt2", "hf:distilbert/distilbert-base-uncased"
+TEXTS = [
+    "The government announced a new plan.",
+    "",
+    "Prices rose again last year, as most had feared.",
+]
+
+
+def test_bits_per_byte_beside_the_ngram_model(example, caplog):
+    table = example.compare(TEXTS, others=[CAUSAL])
+    assert table.model.tolist() == [CAUSAL, "default"]
+    assert "ranked by bits per byte" in caplog.text
+    tokenizer = transformers.AutoTokenizer.from_pretrained(CAUSAL[3:])
+    network = transformers.AutoModelForCausalLM.from_pretrained(CAUSAL[3:])
+    lines = [text + "\n" for text in TEXTS if text]
+    nats = 0
+    for ids in (
+        torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(line)]]) for line in lines
+    ):
+        nats += network(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
+    assert table.bits_per_byte[0] == pytest.approx(
+        nats / math.log(2) / len("".join(lines)), rel=1e-4
+    )
+
+
+def test_long_lines_are_read_in_windows(monkeypatch):
+    from lmstore.neural.loading import load
+
+    model = load(CAUSAL)
+    monkeypatch.setattr(model, "_longest", 8)
+    windows = list(model._windows(list(range(30))))
+    assert [read for _, reads in windows for _, read in reads] == list(range(1, 30))
+    assert all(
+        row[place] + 1 == read and len(row) <= 8 for row, reads in windows for place, read in reads
+    )
+
+
+def test_one_more_score_in_rescoring(example):
+    hyps = [{"text": text, "score": 0} for text in ("Prices rows again", "Prices rose again")]
+    found = example.model().rescore([{"hyps": hyps}], lm_weight=0, neural=CAUSAL)
+    assert found["rank"][0] == 2
+
+
+def test_filling(example):
+    lm, text = example.model(), "The capital of France is ___."
+    assert "paris" in lm.fill(text, k=10, neural=MASKED).word.tolist()
+    for name in (MASKED, CAUSAL):
+        found = lm.fill(text, ["unbelievably sandwich", "Paris"], neural=name)
+        assert (found.word[0], found.prob.sum()) == ("Paris", pytest.approx(1))
+    with pytest.raises(lmstore.ModelError, match="masked model"):
+        example.compare(TEXTS, others=[MASKED])

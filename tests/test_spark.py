@@ -1,0 +1,88 @@
+"""A real cluster of two executors, on loopback."""
+
+import gzip
+import shutil
+import threading
+import time
+
+import psutil
+import pytest
+from support import contents, random_sentences
+
+import lmstore
+
+pytest.importorskip("pyspark", reason="needs the extra spark")
+if not shutil.which("java"):
+    pytest.skip("needs Java", allow_module_level=True)
+
+MASTER = "local-cluster[2,1,1024]"
+SENTENCES = [*random_sentences(1, 3000, words=200), "<s> Café's <unk> </s>", ""]
+
+
+@pytest.fixture(scope="module")
+def spark():
+    from lmstore.spark.session import spark_session
+
+    with spark_session(MASTER) as session:
+        session.conf.set("spark.sql.shuffle.partitions", "4")
+        yield session
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("lmstore.spark.executors.SHARE_BYTES", 5000)
+    (folder := tmp_path / "my files [2]").mkdir()
+    (folder / "a.txt").write_bytes("\r\n".join(SENTENCES[500:]).encode("utf-8-sig"))
+    (folder / "b").write_bytes(gzip.compress("\n".join(SENTENCES[:500]).encode()))
+    return folder
+
+
+def test_files_give_the_local_store_though_an_executor_dies(spark, folder, make):
+    tracker, killed = spark.sparkContext.statusTracker(), []
+
+    def kill_an_executor():
+        """Once a counting task has finished, so that its shuffle files are lost too."""
+        deadline = time.monotonic() + 120
+        while not killed and time.monotonic() < deadline:
+            stages = filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))
+            if any(
+                stage.numTasks > 2 and 0 < stage.numCompletedTasks < stage.numTasks
+                for stage in stages
+            ):
+                mine = psutil.Process().children(recursive=True)
+                killed.append(
+                    next(p for p in mine if "CoarseGrainedExecutorBackend" in " ".join(p.cmdline()))
+                )
+                killed[0].kill()
+            time.sleep(0.02)
+
+    killer = threading.Thread(target=kill_an_executor)
+    killer.start()
+    remote, local = make(folder, spark=MASTER, tokenizer="words"), make(folder, tokenizer="words")
+    killer.join()
+    assert killed
+    assert contents(remote) == contents(local)
+    assert remote.sql("FROM ingested_sources").equals(local.sql("FROM ingested_sources"))
+
+
+def test_a_frame_is_counted_and_scored_as_locally(spark, make):
+    frame = spark.createDataFrame(list(enumerate([*SENTENCES, None])), "id int, Text string")
+    store = make(frame, min_count=5)
+    assert contents(store) == contents(make(SENTENCES, min_count=5))
+    scored = store.model().score(frame).orderBy("id").toArrow().to_pandas()
+    assert scored.iloc[:, 2:].equals(store.model().score([*SENTENCES, None]))
+
+
+def test_counts_can_be_dropped_on_the_cluster(spark, make):
+    store = make(
+        spark.createDataFrame([(s,) for s in SENTENCES], "text string"), drop_counts=[0, 0, 1]
+    )
+    expected = make(SENTENCES).sql("FROM ngrams_3 WHERE count > 1 ORDER BY ALL")
+    assert store.sql("FROM ngrams_3 ORDER BY ALL").equals(expected)
+    assert all(finding.ok for finding in store.check())
+
+
+def test_a_bad_file_gets_the_local_message(spark, make, tmp_path):
+    (tmp_path / "old.txt").write_bytes("fine\ncafé".encode("latin-1"))
+    with pytest.raises(lmstore.InputError, match=r"old.txt, line 2.*--encoding"):
+        make(tmp_path / "old.txt", spark=MASTER)
