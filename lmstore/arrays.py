@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lmstore.jit import at, kernel
+from lmstore.jit import at, kernel, prefetch
 
 Array = NDArray[Any]
 Bytes = NDArray[np.uint8]
@@ -75,10 +75,33 @@ def strings_of(words: Iterable[str]) -> pa.Array:
 @kernel
 def look_up(keys: Integers, table: Array, values: Array) -> None:
     for i in range(len(keys)):
+        prefetch(table, keys[min(i + 32, len(keys) - 1)])
         values[i] = table[at(keys[i])]
 
 
 @kernel
 def tally(keys: Integers, counts: Integers) -> None:
     for i in range(len(keys)):
+        prefetch(counts, keys[min(i + 32, len(keys) - 1)])
         counts[at(keys[i])] += 1
+
+
+def take(table: Array, keys: Integers) -> Array:
+    values = np.empty(len(keys), table.dtype)
+    look_up(keys, table, values)
+    return values
+
+
+def owners_of(starts: Integers) -> Ids:
+    """For runs cut at `starts`, which begin with 0, the run that each element is in."""
+    owners = np.zeros(int(starts[-1]) + 1, np.int32)
+    _number_runs(owners, starts)
+    return owners[:-1]
+
+
+@kernel
+def _number_runs(owners: Ids, starts: Integers) -> None:
+    for run in range(len(starts)):
+        owners[at(starts[run])] = run
+    for i in range(1, len(owners)):
+        owners[i] = max(owners[i], owners[i - 1])

@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from lmstore.arrays import Array, Ids, Integers, integer_type, offsets_of
-from lmstore.jit import kernel, prefetch
+from lmstore.arrays import Array, Ids, Integers, integer_type, offsets_of, owners_of, take
+from lmstore.jit import at, kernel, prefetch
 from lmstore.symbols import BOS_ID
 from lmstore.workspace import Workspace
 
@@ -50,9 +50,6 @@ class Block:
         """Where each context's children start within the block, and where the last ones end."""
         return level.starts[self.contexts.start : self.contexts.stop + 1] - self.rows.start
 
-    def sizes(self, level: Level) -> Integers:
-        return np.diff(level.starts[self.contexts.start : self.contexts.stop + 1])
-
 
 def unigram_level(size: int, counts: Integers | None = None) -> Level:
     """Level 1, whose one context is the empty history."""
@@ -73,33 +70,16 @@ def row_blocks(length: int, rows: int = BLOCK_ROWS) -> list[slice]:
     return [slice(first, min(first + rows, length)) for first in range(0, length, rows)]
 
 
-def contexts_of(level: Level, rows: Array) -> Array:
-    """The context of each of the given rows, which ascend."""
-    contexts = np.empty(len(rows), np.int64)
-    if len(rows):
-        first = np.searchsorted(level.starts, level.starts.dtype.type(rows[0]), "right") - 1
-        _follow_contexts(rows, level.starts, int(first), contexts)
-    return contexts
-
-
-def word_columns(levels: list[Level], rows: slice | Array) -> list[Ids]:
-    """The words w1 ... wn of ascending rows in the last of the levels."""
-    columns = [levels[-1].words[rows]]
-    ancestors = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
-    for level, below in pairwise(reversed(levels)):
-        ancestors = contexts_of(level, ancestors)
-        columns.append(below.words.take(ancestors))
-    return columns[::-1]
-
-
-@kernel
-def _follow_contexts(rows: Array, starts: Integers, context: int, contexts: Array) -> None:
-    for i in range(len(rows)):
-        # Most rows stay in the context or move on by one, and this step needs no branch.
-        context += int(starts[context + 1] <= rows[i])
-        while starts[context + 1] <= rows[i]:
-            context += 1
-        contexts[i] = context
+def word_columns(levels: list[Level], rows: slice) -> list[Ids]:
+    """The words w1 ... wn of a run of rows in the last of the levels."""
+    level = levels[-1]
+    if len(levels) == 1 or rows.start == rows.stop:
+        return [level.words[rows]] * len(levels)
+    ends = np.array([rows.start, rows.stop - 1], level.starts.dtype)
+    first, last = (np.searchsorted(level.starts, ends, "right") - 1).tolist()
+    owners = owners_of(np.clip(level.starts[first : last + 2], rows.start, rows.stop) - rows.start)
+    contexts = word_columns(levels[:-1], slice(first, last + 1))
+    return [*(take(column, owners) for column in contexts), level.words[rows]]
 
 
 def suffix_rows(levels: list[Level], context_suffixes: Integers, workspace: Workspace) -> Integers:
@@ -113,7 +93,7 @@ def suffix_rows(levels: list[Level], context_suffixes: Integers, workspace: Work
     suffixes = workspace.zeros(len(level), integer_type(len(below)))
 
     def link(block: Block) -> None:
-        parents = np.repeat(context_suffixes[block.contexts], block.sizes(level))
+        parents = take(context_suffixes[block.contexts], owners_of(block.starts(level)))
         find_children(parents, level.words[block.rows], below, suffixes[block.rows])
 
     workspace.run(f"Linking {len(levels)}-grams", link, context_blocks(level))
@@ -134,28 +114,28 @@ def _search_children(
     active = np.empty(_SEARCHES, np.int64)
     for first in range(0, len(contexts), _SEARCHES):
         count = min(_SEARCHES, len(contexts) - first)
-        unfinished = 0
+        unfinished, sought = 0, wanted[first : first + count]
         for i in range(count):
             prefetch(starts, contexts[min(first + i + _SEARCHES, len(contexts) - 1)])
             context = contexts[first + i]
-            lows[i] = starts[max(context, 0)]
-            sizes[i] = starts[context + 1] - lows[i]
+            lows[i] = starts[at(max(context, 0))]
+            sizes[i] = starts[at(context + 1)] - lows[i]
             prefetch(words, lows[i] + (sizes[i] >> 1))
-            active[unfinished] = i
+            active[at(unfinished)] = i
             unfinished += int(sizes[i] > 1)
         while unfinished:
             remaining = 0
             for a in range(unfinished):
-                i = active[a]
+                i = at(active[a])
                 half = sizes[i] >> 1
-                lows[i] += half * int(words[lows[i] + half] <= wanted[first + i])
+                lows[i] += half * int(words[at(lows[i] + half)] <= sought[i])
                 sizes[i] -= half
                 prefetch(words, lows[i] + (sizes[i] >> 1))
-                active[remaining] = i
+                active[at(remaining)] = i
                 remaining += int(sizes[i] > 1)
             unfinished = remaining
         for i in range(count):
-            found = sizes[i] == 1 and words[lows[i]] == wanted[first + i]
+            found = sizes[i] == 1 and words[at(lows[i])] == sought[i]
             rows[first + i] = lows[i] if found else -1
 
 

@@ -22,7 +22,7 @@ def browser():
 def visit(browser, serve):
     """Open a store's explorer. It must raise no error and ask no other host."""
     page, errors, requests, addresses = browser.new_page(), [], [], []
-    page.on("pageerror", lambda error: errors.append(error))
+    page.on("pageerror", lambda error: errors.append(error.message))
     page.on("request", lambda request: requests.append(request.url))
 
     def visit(store):

@@ -43,6 +43,7 @@ class SpellingModel:
                 self._rows[contexts] = len(known) + np.arange(len(contexts))
                 tables.append(probs.reshape(-1, _BYTES))
         self._log10_probs = np.log10(np.concatenate(tables))
+        self.typical_share = float(np.median(self.log10_shares(sample))) if len(sample) else 0.0
 
     def log10_shares(self, words: pa.Array) -> Floats:
         trigrams, starts = _trigrams(words)
@@ -74,7 +75,8 @@ def _pack(trigrams: Array, data: Bytes, bounds: Array) -> None:
 def unknown_charges(model: BoundModel, scored: Scored, unk_is_text: bool = False) -> Floats:
     """Per text, the summed log10 shares of its unknown words.
 
-    With `unk_is_text`, a written-out `<unk>` is itself what was to be predicted, and pays nothing.
+    A written-out `<unk>` pays what a typical word would. With `unk_is_text`, it is itself what was
+    to be predicted, and pays nothing.
     """
     sentences = scored.sentences
     positions = np.flatnonzero(scored.word_ids == UNK_ID)
@@ -82,7 +84,7 @@ def unknown_charges(model: BoundModel, scored: Scored, unk_is_text: bool = False
     if not len(positions):
         return np.zeros(len(sentences.offsets) - 1)
     distinct, inverse = np.unique(sentences.ids[positions], return_inverse=True)
-    shares = model.derive(SpellingModel).log10_shares(sentences.words.take(to_arrow(distinct)))
-    if unk_is_text:
-        shares[distinct == UNK_ID] = 0
+    spelling = model.derive(SpellingModel)
+    shares = spelling.log10_shares(sentences.words.take(to_arrow(distinct)))
+    shares[distinct == UNK_ID] = 0 if unk_is_text else spelling.typical_share
     return np.bincount(rows, shares[inverse], len(sentences.offsets) - 1)  # type: ignore[return-value]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmstore.arrays import Array, Integers, integer_type, tally
+from lmstore.arrays import Array, Integers, integer_type, owners_of, tally
 from lmstore.errors import InputError
 from lmstore.exchange.arpa_reader import LOG10_OF_MISSING, Arpa, Entries
 from lmstore.jit import at, kernel, prefetch
@@ -57,13 +57,18 @@ class _Sorter:
                 self._add_level(entries, contexts)
                 del contexts
                 self._suffixes.append(suffix_rows(self.levels, self._suffixes[-1], self.workspace))
-                missing = np.column_stack(
-                    word_columns(self.levels, _negative(self._suffixes[-1]))[1:]
-                )
+                missing = self._missing_suffixes()
             if not len(missing):
                 return
             self._add_unlisted(n - 1, np.unique(missing, axis=0))
             self.sort(n - 1)
+
+    def _missing_suffixes(self) -> Array:
+        found = [np.empty((0, len(self.levels) - 1), np.int32)]
+        for rows in row_blocks(len(self.levels[-1])):
+            if (lacking := self._suffixes[-1][rows] < 0).any():
+                found.append(np.column_stack(word_columns(self.levels, rows)[1:])[lacking])
+        return np.concatenate(found)
 
     def _contexts(self, ids: Array) -> Integers:
         contexts = self.workspace.zeros(len(ids), integer_type(len(self.levels[-1])))
@@ -93,9 +98,7 @@ class _Sorter:
 
         def order_by_word(block: Block) -> None:
             rows = by_context[block.rows]
-            owners = np.repeat(
-                np.arange(block.contexts.stop - block.contexts.start), block.sizes(level)
-            )
+            owners = owners_of(block.starts(level)).astype(np.int64)
             words = entries.ids[rows, -1]
             keys = owners << 32 | words
             order = np.argsort(keys, kind="stable")

@@ -1,14 +1,13 @@
 """Read a store's tables back into arrays."""
 
-from functools import partial
-
 import numpy as np
 import pyarrow as pa
 
 from lmstore.arrays import Array, integer_type, to_numpy
+from lmstore.errors import StoreError
 from lmstore.storage.catalog import ModelEntry, grams_table, read_meta
 from lmstore.storage.snapshot import Database, Snapshot
-from lmstore.trie import Level, Values, build_level, row_blocks, unigram_level
+from lmstore.trie import Level, Values, row_blocks
 from lmstore.workspace import Workspace
 
 
@@ -29,17 +28,47 @@ def read_levels(
     snapshot: Snapshot, order: int, workspace: Workspace, with_counts: bool = True
 ) -> list[Level]:
     sizes = snapshot.catalog.meta["ngrams"]
-    counts, count_column = None, ""
+    count_type = None
     if with_counts:
-        [counts] = read_rows(snapshot, grams_table(1), "count", slice(0, sizes[0]))
-        counts = counts.astype(integer_type(int(counts.sum())))
-        count_column = f", count::{'INTEGER' if counts.dtype == np.int32 else 'BIGINT'}"
-    levels = [unigram_level(sizes[0], counts)]
-    for n, size in enumerate(sizes[1:order], 2):
-        columns = ", ".join(f"w{i}" for i in range(1, n + 1)) + count_column
-        read = partial(read_rows, snapshot, grams_table(n), columns)
-        levels.append(build_level(levels, size, read, workspace))
+        count_type = integer_type(snapshot.value("SELECT sum(count) FROM vocabulary"))
+    levels, starts = [], np.array([0, sizes[0]], np.int32)
+    for n, size in enumerate(sizes[:order], 1):
+        words = workspace.zeros(size, np.int32)
+        counts = workspace.zeros(size, count_type) if count_type else None
+        next_starts = workspace.zeros(size + 1, integer_type(sizes[n])) if n < order else None
+        targets = {
+            f"w{n}": words,
+            "count": counts,
+            "children": None if next_starts is None else next_starts[1:],
+        }
+        _read_into(
+            snapshot, grams_table(n), {k: v for k, v in targets.items() if v is not None}, workspace
+        )
+        levels.append(Level(words, starts, counts))
+        if next_starts is not None:
+            starts = np.cumsum(next_starts, out=next_starts)
+            _require_whole(grams_table(n), int(starts[-1]) == sizes[n])
     return levels
+
+
+def _read_into(
+    database: Database, table: str, targets: dict[str, Array], workspace: Workspace
+) -> None:
+    """Fill each array with the column, or the expression, that is its key."""
+    size = len(next(iter(targets.values())))
+
+    def read(rows: slice) -> None:
+        found = read_rows(database, table, ", ".join(targets), rows)
+        for target, column in zip(targets.values(), found, strict=True):
+            _require_whole(table, len(column) == rows.stop - rows.start)
+            target[rows] = column
+
+    workspace.run("Reading the store", read, row_blocks(size))
+
+
+def _require_whole(table: str, is_whole: bool) -> None:
+    if not is_whole:
+        raise StoreError(f"The store's table {table} was altered. `lmstore check` says how.")
 
 
 def read_values(database: Database, entry: ModelEntry, workspace: Workspace) -> list[Values]:
@@ -53,12 +82,8 @@ def _read_order(database: Database, entry: ModelEntry, n: int, workspace: Worksp
     values = Values(
         workspace.zeros(size, np.float32), workspace.zeros(0 if is_top else size, np.float32)
     )
-    columns = "coalesce(log10_prob, 'nan')" + ("" if is_top else ", coalesce(log10_backoff, 0)")
-
-    def read(rows: slice) -> None:
-        found = read_rows(database, entry.values_table(n), columns, rows)
-        for target, column in zip((values.log10_probs, values.log10_backoffs), found, strict=False):
-            target[rows] = column
-
-    workspace.run(f"Reading {n}-grams", read, row_blocks(size))
+    targets = {"coalesce(log10_prob, 'nan')": values.log10_probs}
+    if not is_top:
+        targets["coalesce(log10_backoff, 0)"] = values.log10_backoffs
+    _read_into(database, entry.values_table(n), targets, workspace)
     return values

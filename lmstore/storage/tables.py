@@ -22,7 +22,7 @@ class Appender:
 
     def __init__(self, draft: Draft, table: str, select: str = "*") -> None:
         self._draft = draft
-        self._insert = f"INSERT INTO {table} SELECT {select} FROM new_rows"
+        self._insert = f"INSERT INTO {table} BY NAME SELECT {select} FROM new_rows"
         self._rows_at_once = 4 * draft.workspace.budget.threads * _ROW_GROUP
         self._waiting: pa.Table | None = None
 
@@ -55,7 +55,6 @@ def appending(draft: Draft, table: str, select: str = "*") -> Iterator[Appender]
 def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: Tokenizer) -> None:
     """Fill the vocabulary and the tables of n-grams."""
     has_counts = levels[0].counts is not None
-    select = "*" if has_counts else "*, NULL"
     write_meta(
         draft.cursor,
         order=len(levels),
@@ -64,22 +63,24 @@ def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: 
         tokenizer=tokenizer.name,
         keep_case=tokenizer.keep_case,
     )
-    with appending(draft, "vocabulary", select) as vocabulary:
+    with appending(draft, "vocabulary") as vocabulary:
         ids = {"word_id": levels[0].words, "word": words}
         vocabulary.append(ids | _counts(levels[0], slice(None)))
     for n, level in enumerate(levels, 1):
-        draft.rows(render("tables/grams", n=n))
+        draft.rows(render("tables/grams", n=n, has_children=n < len(levels)))
         blocks = row_blocks(len(level))
-        with appending(draft, grams_table(n), select) as grams:
+        with appending(draft, grams_table(n)) as grams:
             for rows in draft.workspace.map(
-                f"Writing {n}-grams", partial(_rows, levels[:n]), blocks
+                f"Writing {n}-grams", partial(_rows, levels, n), blocks
             ):
                 grams.append(rows)
 
 
-def _rows(levels: list[Level], rows: slice) -> dict[str, Array]:
-    words = {f"w{i}": column for i, column in enumerate(word_columns(levels, rows), 1)}
-    return words | _counts(levels[-1], rows)
+def _rows(levels: list[Level], n: int, rows: slice) -> dict[str, Array]:
+    columns = {f"w{i}": column for i, column in enumerate(word_columns(levels[:n], rows), 1)}
+    if n < len(levels):
+        columns["children"] = np.diff(levels[n].starts[rows.start : rows.stop + 1])
+    return columns | _counts(levels[n - 1], rows)
 
 
 def _counts(level: Level, rows: slice) -> dict[str, Array]:

@@ -8,6 +8,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Literal
@@ -59,6 +60,13 @@ class Draft(Database):
         return Catalog(read_meta(self.cursor), read_models(self.cursor))
 
     @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Each commit waits for the disk, so small statements share one."""
+        self.cursor.begin()
+        yield
+        self.cursor.commit()
+
+    @contextmanager
     def trial(self) -> Iterator[Catalog]:
         """Within the block, this thread can score with the models that the draft holds so far."""
         catalog = self.catalog
@@ -92,15 +100,16 @@ def write_store(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]
         if mode == "amend":
             # Closing any descriptor of the old file would drop this process's lock on it.
             with file.open("wb") as copy:
-                shutil.copyfileobj(stack.enter_context(target.open("rb")), copy, 2**22)
+                shutil.copyfileobj(stack.enter_context(target.open("rb")), copy, 2**20)
+            # The copy goes to disk meanwhile, not at DuckDB's first commit.
+            stack.enter_context(ThreadPoolExecutor(1)).submit(_sync, file)
         draft = Draft(file, Workspace(budget, spill), previous)
         with closing(draft.connection):
             _prepare(draft, mode, previous)
             yield draft
             catalog = draft.catalog
-            draft.cursor.begin()
-            schema.install_views_and_macros(draft, catalog)
-            draft.cursor.commit()
+            with draft.transaction():
+                schema.install_views_and_macros(draft, catalog)
             draft.rows(f"CHECKPOINT {ALIAS}")
         _swap(file, target, previous)
         remove_stale_indexes(target, [entry.fingerprint for entry in catalog.models])
@@ -149,14 +158,15 @@ def _prepare(draft: Draft, mode: Mode, previous: Snapshot | None) -> None:
     if previous and mode != "amend":
         attach_store(draft.connection, previous.path, PREVIOUS)
         _copy_user_objects(draft)
-    draft.cursor.begin()
-    if previous:
-        schema.drop_views_and_macros(draft, previous.rows("SELECT kind, name FROM _lm_objects"))
-    schema.migrate(draft, draft.previous.catalog.meta["format_version"] if mode == "amend" else 0)
-    draft.rows("DELETE FROM _lm_objects")
-    schema.install_methods(draft, draft.prefix)
-    write_meta(draft.cursor, prefix=draft.prefix)
-    draft.cursor.commit()
+    with draft.transaction():
+        if previous:
+            schema.drop_views_and_macros(draft, previous.rows("SELECT kind, name FROM _lm_objects"))
+        schema.migrate(
+            draft, draft.previous.catalog.meta["format_version"] if mode == "amend" else 0
+        )
+        draft.rows("DELETE FROM _lm_objects")
+        schema.install_methods(draft, draft.prefix)
+        write_meta(draft.cursor, prefix=draft.prefix)
 
 
 def _copy_user_objects(draft: Draft) -> None:

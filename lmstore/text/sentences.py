@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from lmstore.arrays import Bytes, Ids, string_parts, strings_from, strings_of, to_numpy, to_table
-from lmstore.jit import helper, kernel
+from lmstore.jit import at, helper, kernel
 from lmstore.symbols import BOS_ID, EOS_ID, SPECIAL_WORDS, UNK_ID
 from lmstore.text.tokenizers import SPACE_TOKEN, Tokenizer, scratch_cursor
 from lmstore.text.word_table import (
@@ -164,8 +164,8 @@ def close_sentence(ids: Ids, start: int, end: int, space_id: int) -> int:
         end -= 2 if first < end - 1 and ids[end - 2] == space_id else 1
     length = end - first
     for i in range(length):
-        word = ids[first + i]
-        ids[start + 1 + i] = UNK_ID if word <= EOS_ID else word
+        word = ids[at(first + i)]
+        ids[at(start + 1 + i)] = UNK_ID if word <= EOS_ID else word
     if length > 0:
         ids[start] = BOS_ID
         ids[start + length + 1] = EOS_ID

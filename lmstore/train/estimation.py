@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats, to_numpy, to_table
+from lmstore.arrays import Array, Floats, owners_of, take, to_numpy, to_table
 from lmstore.methods import Method
 from lmstore.storage.catalog import ModelEntry
 from lmstore.storage.snapshot import Database, Snapshot
@@ -65,10 +65,10 @@ def estimate_order(
     if "whole" in names:
         contexts["whole"] = whole
     contexts["weight"] = formulas.evaluate("weight", contexts)
-    owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    owners = owners_of(starts)
     rows = {"c": counts, "lower": lower}
     for name in {"total", "weight", *method.arguments("prob")} & contexts.keys():
-        rows[name] = contexts[name].take(owners)
+        rows[name] = take(contexts[name], owners)
     return contexts["weight"], formulas.evaluate("prob", rows)
 
 
@@ -97,11 +97,13 @@ def _store_order(
     probs = draft.workspace.zeros(0 if is_top else len(level), np.float64)
 
     def estimate(block: Block) -> tuple[dict[str, Array], dict[str, Array]]:
-        whole = statistics.is_whole(np.arange(block.contexts.start, block.contexts.stop), n, order)
+        whole = np.empty(0, bool)
+        if "whole" in parameters.method.arguments("prob"):
+            whole = statistics.is_whole(np.r_[block.contexts], n, order)
         weights, estimates = estimate_order(
             formulas,
             counts[block.rows],
-            lower.take(suffixes[block.rows]),
+            take(lower, suffixes[block.rows]),
             block.starts(level),
             whole,
         )

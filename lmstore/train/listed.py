@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats
+from lmstore.arrays import Array, Floats, owners_of
 from lmstore.storage.catalog import ModelEntry, next_model_id, write_model
 from lmstore.storage.tables import appending_values, as_log10
 from lmstore.storage.writing import Draft
@@ -58,8 +58,8 @@ class Family:
 
     @classmethod
     def of(cls, level: Level, block: Block) -> "Family":
-        sizes = block.sizes(level)
-        return cls(np.repeat(np.arange(len(sizes)), sizes), len(sizes))
+        starts = block.starts(level)
+        return cls(owners_of(starts), len(starts) - 1)
 
     def sums(self, values: Floats) -> Floats:
         return np.bincount(self.owners, values, self.size).astype(np.float64, copy=False)

@@ -8,13 +8,14 @@ from collections.abc import Collection
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats, Integers, tally
-from lmstore.jit import kernel
+from lmstore.arrays import Array, Floats, Integers, owners_of, tally
+from lmstore.jit import at, kernel
 from lmstore.symbols import BOS_ID
 from lmstore.trie import Level, row_blocks, suffix_rows
 from lmstore.workspace import Workspace
 
 LARGEST_COUNT_OF_COUNTS = 6
+_TIMES = ("n1", "n2", "n3", "n4", "n5")
 
 
 class Statistics:
@@ -87,24 +88,30 @@ def context_statistics(
 ) -> dict[str, Array]:
     """Those of total, types, n1 ... n5 and lower_mass that are named, for contexts cut at `starts`."""
 
-    def sums(values: Array, dtype: type) -> Array:
-        totals: Array = np.zeros(len(starts) - 1, dtype)
-        _sum_runs(values, starts, totals)
-        return totals
-
-    statistics = {"total": sums(counts, np.int64)}
-    for name in names:
-        if name == "types":
-            statistics[name] = sums(counts > 0, np.int32)
-        elif name == "lower_mass":
-            statistics[name] = sums(lower * (counts > 0), np.float64)
-        elif name in ("n1", "n2", "n3", "n4", "n5"):
-            statistics[name] = sums(counts == int(name[1]), np.int32)
+    statistics = {"total": np.empty(len(starts) - 1, np.int64)}
+    wanted = max((int(name[1]) for name in names if name in _TIMES), default=0)
+    tallies = np.empty((1 + wanted, len(starts) - 1), np.int32)
+    _summarize(counts, starts, statistics["total"], tallies)
+    statistics |= {
+        name: row for name, row in zip(("types", *_TIMES), tallies, strict=False) if name in names
+    }
+    if "lower_mass" in names:
+        masses = np.bincount(owners_of(starts), lower * (counts > 0), len(starts) - 1)
+        statistics["lower_mass"] = masses.astype(np.float64, copy=False)
     return statistics
 
 
 @kernel
-def _sum_runs(values: Array, starts: Integers, totals: Array) -> None:
-    for run in range(len(totals)):
-        for i in range(starts[run], starts[run + 1]):
-            totals[run] += values[i]
+def _summarize(counts: Integers, starts: Integers, totals: Array, tallies: Array) -> None:
+    """Row 0 of `tallies` gets the number of counts above 0, and row r that of counts equal to r."""
+    # Differences of running sums, because most contexts are too short for a loop of their own.
+    running = np.zeros(len(counts) + 1, np.int64)
+    for i in range(len(counts)):
+        running[i + 1] = running[i] + counts[i]
+    for context in range(len(totals)):
+        totals[context] = running[at(starts[context + 1])] - running[at(starts[context])]
+    for r in range(len(tallies)):
+        for i in range(len(counts)):
+            running[i + 1] = running[i] + int(counts[i] == r if r else counts[i] > 0)
+        for context in range(len(totals)):
+            tallies[r, context] = running[at(starts[context + 1])] - running[at(starts[context])]

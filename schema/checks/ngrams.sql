@@ -15,8 +15,8 @@ FROM _lm_grams_{{ n }} AS g WHERE count IS NULL OR count < {{ 1 if n > 1 else 0 
 {% if n > 1 %}
 UNION ALL
 SELECT 'The context with the ids ' || [{{ each("w{i}", n - 1) }}]::VARCHAR
-    || ' is missing, or rarer than the {{ n }}-grams that extend it.'
-FROM (SELECT {{ each("w{i}", n - 1) }}, sum(count) AS total FROM _lm_grams_{{ n }} GROUP BY ALL)
-LEFT JOIN {{ p }}grams_{{ n - 1 }} USING ({{ each("w{i}", n - 1) }})
-WHERE ngram_id IS NULL OR total > count
+    || ' is missing, or rarer than the {{ n }}-grams that extend it, or miscounts them.'
+FROM (SELECT {{ each("w{i}", n - 1) }}, sum(count) AS total, count(*) AS found FROM _lm_grams_{{ n }} GROUP BY ALL)
+LEFT JOIN _lm_grams_{{ n - 1 }} USING ({{ each("w{i}", n - 1) }})
+WHERE children IS DISTINCT FROM found OR total > count
 {% endif %}

@@ -6,4 +6,9 @@ CREATE TABLE _lm_grams_{{ n }} (
     w{{ i }} INTEGER NOT NULL{{ " USING COMPRESSION bitpacking" if i > 2 }},
 {% endfor %}
     count BIGINT USING COMPRESSION bitpacking
+{% if has_children %}
+    -- How many rows of the next table start with this one. With it, the last word is all that
+    -- must be read to rebuild the trie.
+    , children INTEGER NOT NULL USING COMPRESSION bitpacking
+{% endif %}
 );

@@ -1,0 +1,63 @@
+"""The views and macros on the books 5-gram, from a plain DuckDB connection."""
+
+import statistics
+import time
+
+import duckdb
+import pyarrow as pa
+from harness import Bench, duration, lines, row, seconds, start_up_floor, table
+
+QUERIES = (
+    "FROM ngrams_5 WHERE w1 = 'of' AND w2 = 'the' AND w3 = 'united'",
+    "FROM probabilities_4 WHERE w1 = 'of' AND w2 = 'the' AND w3 = 'united'",
+    "FROM ngrams_5 ORDER BY count DESC LIMIT 10",
+    "SELECT lm_prob('word', 'like to write this')",
+    "SELECT lm_prob('states', 'united')",
+    "FROM lm_next('one of the most', 10)",
+    "FROM lm_next('the', 10)",
+)
+
+
+def measure(bench: Bench) -> None:
+    store, floor = bench.store(), start_up_floor()
+    texts = lines(bench.books("test.tok"))
+    python = seconds(lambda: store.model(lookup="sql").score(texts), 1)
+    store.close()
+
+    def first_query(query: str) -> float:
+        with duckdb.connect(store.path, read_only=True) as connection:
+            started = time.perf_counter()
+            connection.execute(query).fetchall()
+            return time.perf_counter() - started
+
+    table("SQL", "Measure", "Time", "Against", "Ratio")
+    for query in QUERIES:
+        cost = statistics.median(first_query(query) for _ in range(5))
+        row(f"`{query}`", duration(cost), f"start-up, {duration(floor)}", f"{cost / floor:.2f}")
+    with duckdb.connect(store.path, read_only=True) as connection:
+        connection.register("given", pa.table({"text": texts}))
+        connection.execute("SET enable_progress_bar = false")
+        connection.execute(
+            "CREATE TEMP TABLE test AS FROM given; CREATE TEMP TABLE few AS FROM given LIMIT 10000"
+        )
+
+        def cost_of(query: str) -> float:
+            return seconds(lambda: connection.execute(query).fetchall(), 1)
+
+        whole, few = (
+            cost_of(f"SELECT sum(log10_prob) FROM lm_score_table('{t}', 'text')")
+            for t in ("test", "few")
+        )
+        scalar = cost_of("SELECT sum(lm_score(text)) FROM few")
+    row(
+        "`lm_score_table` on `test.tok`",
+        duration(whole),
+        f"Python by SQL, {duration(python)}",
+        f"{whole / python:.2f}",
+    )
+    row(
+        "`lm_score` over 10,000 rows",
+        duration(scalar),
+        f"`lm_score_table`, {duration(few)}",
+        f"{scalar / few:.2f}",
+    )

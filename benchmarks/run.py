@@ -1,0 +1,38 @@
+"""Run lmstore and its peers side by side, and print the figures as Markdown."""
+
+import argparse
+import importlib
+from pathlib import Path
+
+from harness import EXAMPLE, Bench
+
+SUITES = (
+    "core",
+    "accuracy",
+    "in_sql",
+    "methods",
+    "exchange",
+    "tasks",
+    "serving",
+    "neural",
+    "scale",
+    "matrix",
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of data sets; see benchmarks/README.md")
+    parser.add_argument("work", type=Path, help="a scratch folder")
+    parser.add_argument("suites", nargs="*", help=f"by default all: {', '.join(SUITES)}")
+    arguments = parser.parse_args()
+    bench = Bench(arguments.data.resolve(), arguments.work.resolve())
+    bench.work.mkdir(parents=True, exist_ok=True)
+    # Kernels compile once per installation, which is no part of any figure.
+    bench.store("warm", bench.wikitext("train"), EXAMPLE, "--index").close()
+    for name in arguments.suites or SUITES:
+        importlib.import_module(name).measure(bench)
+
+
+if __name__ == "__main__":
+    main()
