@@ -1,5 +1,6 @@
 """Prediction, spelling, rescoring and filtering."""
 
+import heapq
 import os
 import random
 import sys
@@ -44,7 +45,9 @@ def prediction(bench: Bench) -> None:
             name,
             ours,
             seconds(
-                lambda s=start: sorted((kenlm.score(s + w, False, False), w) for w in words)[-10:]
+                lambda s=start: heapq.nlargest(
+                    10, [kenlm.score(s + w, False, False) for w in words]
+                )
             ),
         )
     gaps = [" ".join([*s[:5], "___", *s[6:]]) for s in sentences]

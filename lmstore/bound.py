@@ -16,11 +16,14 @@ from lmstore.symbols import BOS
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from lmstore.arrays import Ids
+    from lmstore.arrays import Floats, Ids
     from lmstore.scoring import Scored
 
 
 T = TypeVar("T")
+
+# A whole distribution by SQL takes about as long as scoring this many tokens.
+_DISTRIBUTION_TOKENS = 100
 
 
 class BoundModel:
@@ -81,11 +84,25 @@ class BoundModel:
         history = self.relevant(history)
         if words[0] == BOS and len(words) > 1:
             words, history = words[1:], [BOS]
-        is_plain = self.is_stored(history) and words[-1] != BOS
-        if is_plain and (index := self.chooser.index_for(len(words), one_off=True)):
+        index = self.chooser.index_for(len(words), one_off=True)
+        if index and self.is_stored(history) and words[-1] != BOS:
             return index.log10_prob(words, history)
+        if index and len(words) == 1:
+            return float(self.distribution(history)[self.word_ids(words)[0]])
         query = f"SELECT sum(log10_prob) FROM {self.prefix}factors(?, ?, ?)"
         return float(self.snapshot.value(query, [words, history, self.entry.model]))
+
+    def distribution(self, history: list[str]) -> "Floats":
+        """Every word's log10 probability after the history, by word id."""
+        from lmstore.lookup.distributions import after_short_history, by_sql
+
+        history = self.relevant(history)
+        index = self.chooser.index_for(_DISTRIBUTION_TOKENS, one_off=True)
+        if index is None:
+            return by_sql(self.snapshot, self.entry, history)
+        if self.is_stored(history):
+            return index.distribution(self.word_ids(history))
+        return after_short_history(self.snapshot, self.entry, index, self.word_ids(history))
 
     def score_sentence(self, text: str) -> float:
         tokens = len(self.tokens(text))

@@ -103,3 +103,8 @@ def find_method(name: str) -> Method:
             f"There is no smoothing method {name!r}. Choose one of {', '.join(METHODS)}."
         )
     return METHODS[name]
+
+
+def as_literals(numbers: Mapping[str, float]) -> dict[str, str]:
+    """As SQL constants at full precision, which DuckDB folds into the formula."""
+    return {name: f"'{value!r}'::DOUBLE" for name, value in numbers.items()}

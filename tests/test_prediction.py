@@ -39,6 +39,8 @@ def test_next_equals_brute_force(store, name, lookup):
             "SELECT word, lm_prob(word, ?, model := ?) AS prob FROM vocabulary WHERE word_id > 1 ORDER BY prob DESC",
             [history, name],
         )
+        by_macro = store.sql("FROM lm_next(?, 7, model := ?)", [history, name])
+        assert by_macro.prob.tolist() == pytest.approx(everything.prob[:7].tolist())
         for prefix, expected in (
             ("", everything),
             ("W1", everything[everything.word.str.startswith("w1")]),

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lmstore.analysis.unknown import unknown_charges
+from lmstore.analysis.unknown import spelling_charges
 from lmstore.arrays import Array, Floats, string_parts
 from lmstore.bound import BoundModel
 from lmstore.errors import InputError
@@ -56,7 +56,7 @@ class NgramContestant:
         parts, charges, matches = [], [], np.zeros(model.order + 1, np.int64)
         for scored in stream:
             parts.append(totals_of(scored))
-            charges.append(unknown_charges(model, scored, unk_is_text=True))
+            charges.append(spelling_charges(model, scored))
             lengths = scored.ngram_lengths[scored.word_ids != BOS_ID]
             matches += np.bincount(lengths, minlength=len(matches))
         log10_probs, known, tokens, oovs = (

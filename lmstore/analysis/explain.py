@@ -8,10 +8,10 @@ import numpy as np
 from lmstore.arrays import Array, to_numpy, to_table
 from lmstore.bound import BoundModel
 from lmstore.errors import UsageError
+from lmstore.formulas import Formulas, estimate_order
 from lmstore.methods import TOP_PREFIX, Method
 from lmstore.results import Rows, power_of_ten
 from lmstore.symbols import BOS, BOS_ID, UNK
-from lmstore.train.estimation import Formulas, estimate_order
 
 MAX_EXPLAINED_TOKENS = 200
 Gram = tuple[int, ...]

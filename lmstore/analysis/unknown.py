@@ -1,7 +1,7 @@
 """An unknown word's share of the class that `<unk>` stands for.
 
-The share is the probability of its spelling, under a trigram model of the bytes of the
-vocabulary's words. Over all possible spellings the shares sum to 1.
+For ranking texts, the class is a million equally likely words. For bits per byte, where the shares
+of all possible words must sum to 1, a word's share is the probability of its spelling.
 """
 
 import numpy as np
@@ -9,18 +9,36 @@ import pyarrow as pa
 
 from lmstore.arrays import Array, Bytes, Floats, string_parts, to_arrow
 from lmstore.bound import BoundModel
+from lmstore.formulas import Formulas, estimate_order
 from lmstore.jit import kernel
 from lmstore.methods import METHODS
 from lmstore.scoring import Scored
 from lmstore.symbols import SPECIAL_WORDS, UNK_ID
-from lmstore.train.estimation import Formulas, estimate_order
 
+# The share of a real text's tokens that even a large vocabulary lacks.
+UNKNOWN_RATE = 0.005
+_LOG10_CLASS_SIZE = 6
 # No token holds a NUL, so it can mark both ends of a word.
 _BYTES = 256
 _ENOUGH_WORDS = 300_000
 
 
+def log10_class_boost(model: BoundModel, rate: float = UNKNOWN_RATE) -> float:
+    """How far the model's `<unk>` falls short of the rate of unknown words.
+
+    A model that never saw `<unk>` gives it just the probability of one unseen word.
+    """
+    stored = model.chooser.current().walk(np.array([UNK_ID], np.int32))[0][0]
+    return float(np.log10(rate) - max(stored, -30))
+
+
+def log10_equal_share(model: BoundModel) -> float:
+    return min(max(log10_class_boost(model), 0) - _LOG10_CLASS_SIZE, 0)
+
+
 class SpellingModel:
+    """A Witten-Bell trigram model of the bytes of the vocabulary's words."""
+
     def __init__(self, model: BoundModel) -> None:
         words = model.words[len(SPECIAL_WORDS) :]
         sample = words.take(to_arrow(np.arange(0, len(words), len(words) // _ENOUGH_WORDS + 1)))
@@ -43,7 +61,6 @@ class SpellingModel:
                 self._rows[contexts] = len(known) + np.arange(len(contexts))
                 tables.append(probs.reshape(-1, _BYTES))
         self._log10_probs = np.log10(np.concatenate(tables))
-        self.typical_share = float(np.median(self.log10_shares(sample))) if len(sample) else 0.0
 
     def log10_shares(self, words: pa.Array) -> Floats:
         trigrams, starts = _trigrams(words)
@@ -72,12 +89,8 @@ def _pack(trigrams: Array, data: Bytes, bounds: Array) -> None:
             written += 1
 
 
-def unknown_charges(model: BoundModel, scored: Scored, unk_is_text: bool = False) -> Floats:
-    """Per text, the summed log10 shares of its unknown words.
-
-    A written-out `<unk>` pays what a typical word would. With `unk_is_text`, it is itself what was
-    to be predicted, and pays nothing.
-    """
+def spelling_charges(model: BoundModel, scored: Scored) -> Floats:
+    """Per text, the summed log10 probabilities of its unknown words' spellings."""
     sentences = scored.sentences
     positions = np.flatnonzero(scored.word_ids == UNK_ID)
     rows = np.searchsorted(sentences.offsets, positions, "right") - 1
@@ -86,5 +99,5 @@ def unknown_charges(model: BoundModel, scored: Scored, unk_is_text: bool = False
     distinct, inverse = np.unique(sentences.ids[positions], return_inverse=True)
     spelling = model.derive(SpellingModel)
     shares = spelling.log10_shares(sentences.words.take(to_arrow(distinct)))
-    shares[distinct == UNK_ID] = 0 if unk_is_text else spelling.typical_share
+    shares[distinct == UNK_ID] = 0  # a written-out <unk> is itself what was to be predicted
     return np.bincount(rows, shares[inverse], len(sentences.offsets) - 1)  # type: ignore[return-value]

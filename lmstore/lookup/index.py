@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from lmstore.arrays import Array, Bytes, Floats, Ids, string_parts, strings_of
-from lmstore.lookup import kernels
+from lmstore.lookup import kernels, vocabulary_kernels
+from lmstore.lookup.layout import CHILDREN, SLOT_CELLS
 from lmstore.symbols import UNK_ID
 from lmstore.text.sentences import NO_SPACE_ID
 from lmstore.text.tokenizers import ASCII_SPACE, SPACE_TOKEN, Tokenizer
@@ -37,19 +38,33 @@ class IndexLookup:
     def distribution(self, history: Ids) -> Floats:
         """Every word's stored log10 probability after fewer words than the model's order."""
         log10_probs = np.empty(len(self._vocabulary[2]) - 1)
-        kernels.distribution(log10_probs, history, *self._model)
+        vocabulary_kernels.distribution(log10_probs, history, *self._model)
         return log10_probs
 
     def gap_scores(self, left: Ids, right: Ids) -> Floats:
         """For each word between `left` and `right`, the summed log10 probability from it on.
 
-        Each side has fewer words than the order, and unseen contexts must have the weight 1.
+        Each side has at least one word and fewer than the order. Unseen contexts must have the
+        weight 1.
         """
-        factors = np.empty((len(right) + 1, len(self._vocabulary[2]) - 1), np.float64)
-        factors[1:] = self.walk(right)[0][:, None]
+        bigrams, starts = self._bigrams_by_second_word
+        preceding = bigrams[starts[right[0]] : starts[right[0] + 1]]
         tokens = np.concatenate([left, [UNK_ID], right], dtype=np.int32)
-        kernels.gap_factors(factors.T, tokens, len(left), *self._model[:2])
-        return factors.sum(axis=0)  # type: ignore[no-any-return]
+        scores, alone = np.empty(len(starts) - 1), self.walk(right)[0]
+        vocabulary_kernels.gap_scores(scores, tokens, len(left), alone, preceding, *self._model[:2])
+        return scores
+
+    @functools.cached_property
+    def _bigrams_by_second_word(self) -> tuple[Array, Array]:
+        """Rows of first word and slot, and where each second word's rows start."""
+        cells, bases, _ = self._model
+        slots = int(cells[bases[1] - SLOT_CELLS + CHILDREN])
+        firsts, seconds = np.empty((2, slots), np.uint32)
+        vocabulary_kernels.bigram_words(firsts, seconds, cells, bases)
+        pairs = np.sort(seconds.astype(np.uint64) << 32 | np.arange(slots, dtype=np.uint64))
+        starts = np.searchsorted(pairs, np.arange(len(self._vocabulary[2]), dtype=np.uint64) << 32)
+        ordered = pairs[: starts[-1]].astype(np.uint32)
+        return np.column_stack([firsts[ordered], ordered]), starts
 
     def log10_prob(self, words: list[str], history: list[str]) -> float:
         data = " ".join(history + words).encode()

@@ -12,7 +12,6 @@ from lmstore.limits import MAX_ORDER
 from lmstore.lookup.layout import (
     BACKOFF,
     CHILDREN,
-    EMPTY,
     PROB,
     SLOT_CELLS,
     WORD,
@@ -132,38 +131,6 @@ def _weigh_unseen(sums: Floats, depths: Array, searched: Array, n: int, weight: 
             sums[i] += weight
 
 
-@helper
-def _child(cells: Array, context: int, base: int, width: int, word: int) -> int:
-    """The cell of the word's slot among a context's children, or -1."""
-    first = int(cells[context + CHILDREN])
-    slots = int(cells[context + SLOT_CELLS + CHILDREN]) - first
-    slot = home_of(word, slots)
-    for _ in range(slots):
-        cell = base + (first + slot) * width
-        if cells[cell + WORD] >= word:
-            return cell if cells[cell + WORD] == word else -1
-        slot = slot + 1 if slot + 1 < slots else 0
-    return -1
-
-
-@helper
-def _expect(cells: Array, context: int, base: int, width: int, word: int) -> None:
-    """Prefetch for a later `_child`."""
-    first = int(cells[context + CHILDREN])
-    slots = int(cells[context + SLOT_CELLS + CHILDREN]) - first
-    prefetch(cells, base + (first + home_of(word, slots)) * width)
-
-
-@helper
-def _node(cells: Array, bases: Array, words: Ids) -> int:
-    """The cell of an n-gram below the top order, or -1."""
-    node = int(words[0]) * SLOT_CELLS
-    for k in range(1, len(words)):
-        if node >= 0:
-            node = _child(cells, node, int(bases[k]), SLOT_CELLS, words[k])
-    return node
-
-
 @kernel
 def score_text(
     data: Bytes,
@@ -208,71 +175,3 @@ def score_text(
         if ids[i] != BOS_ID:
             total += scores[i]
     return float(total)
-
-
-@kernel
-def distribution(scores: Floats, history: Ids, cells: Array, bases: Array, unseen: Floats) -> None:
-    """Fill in every word's log10 probability after a history of fewer words than the order."""
-    floats = cells.view(np.float32)
-    order, orders = len(bases), len(history) + 1
-    contexts = np.zeros(orders + 1, np.int64)
-    # What the orders above n add to a word that is last listed at order n.
-    above = np.zeros(orders + 1, np.float64)
-    for n in range(orders, 1, -1):
-        node = _node(cells, bases, history[orders - n :])
-        contexts[n] = node
-        above[n - 1] = above[n] + (floats[node + BACKOFF] if node >= 0 else unseen[n - 1])
-    width = slot_cells(1, order)
-    for word_id in range(len(scores)):
-        scores[word_id] = floats[word_id * width + PROB] + above[1]
-    for n in range(2, orders + 1):
-        if contexts[n] >= 0:
-            width = slot_cells(n, order)
-            first = int(cells[contexts[n] + CHILDREN])
-            for slot in range(first, int(cells[contexts[n] + SLOT_CELLS + CHILDREN])):
-                cell = int(bases[n - 1]) + slot * width
-                if cells[cell + WORD] != EMPTY and not np.isnan(floats[cell + PROB]):
-                    scores[cells[cell + WORD]] = floats[cell + PROB] + above[n]
-
-
-@kernel
-def gap_factors(factors: Array, tokens: Ids, gap: int, cells: Array, bases: Array) -> None:
-    """Walk for every word at once, at position `gap` of the tokens.
-
-    `factors[w, j]` starts as the log10 probability of the token j places after the gap, from the
-    tokens after the gap alone. The n-grams that cover the gap then revise it, shortest first.
-    """
-    floats = cells.view(np.float32)
-    order = len(bases)
-    for start in range(gap, -1, -1):
-        n = gap - start + 1
-        first, end = 0, len(factors)
-        if n > 1:
-            context = _node(cells, bases, tokens[start:gap])
-            if context < 0:
-                continue
-            for word in range(len(factors)):
-                factors[word, 0] += floats[context + BACKOFF]
-            first, end = int(cells[context + CHILDREN]), int(cells[context + SLOT_CELLS + CHILDREN])
-        reach = min(order - n, len(tokens) - gap - 1)
-        for slot in range(first, end):
-            node = int(bases[n - 1]) + slot * slot_cells(n, order)
-            if reach and slot + 24 < end:
-                _expect(
-                    cells,
-                    node + 24 * SLOT_CELLS,
-                    int(bases[n]),
-                    slot_cells(n + 1, order),
-                    tokens[gap + 1],
-                )
-            word, j = int(cells[node + WORD]), 0
-            while node >= 0 and word != EMPTY:
-                if not np.isnan(floats[node + PROB]):
-                    factors[word, j] = floats[node + PROB]
-                if j == reach:
-                    break
-                j += 1
-                factors[word, j] += floats[node + BACKOFF]
-                node = _child(
-                    cells, node, int(bases[n + j - 1]), slot_cells(n + j, order), tokens[gap + j]
-                )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lmstore.arrays import Floats, Ids, offsets_of
+from lmstore.arrays import Array, Floats, Ids, offsets_of
 from lmstore.bound import BoundModel
 from lmstore.errors import ModelError, UsageError
 from lmstore.results import Rows
@@ -41,7 +41,7 @@ def fill(model: BoundModel, text: str, choices: Sequence[str] | None, k: int | N
         return choice_rows(choices, score_choices(model, [(text, choices)])[0], k)
     scores = _score_vocabulary(model, text)[_FIRST_WORD:]
     best = best_positions(scores, k or len(scores))
-    return word_rows(model, _FIRST_WORD + best, _shares(scores)[best])
+    return word_rows(model, _FIRST_WORD + best, _shares(scores, best))
 
 
 def check_choices(choices: Sequence[str]) -> list[str]:
@@ -55,17 +55,21 @@ def check_choices(choices: Sequence[str]) -> list[str]:
 
 
 def choice_rows(choices: list[str], log10_scores: Floats, k: int | None) -> Rows:
-    shares = _shares(log10_scores)
     best = best_positions(log10_scores, k or len(choices))
-    return Rows(["word", "prob"], [(choices[i], float(shares[i])) for i in best])
+    shares = _shares(log10_scores, best).tolist()
+    return Rows(["word", "prob"], [(choices[i], p) for i, p in zip(best, shares, strict=True)])
 
 
-def _shares(log10_scores: Floats) -> Floats:
-    top = log10_scores.max(initial=-np.inf)
+def _shares(log10_scores: Floats, best: Array) -> Floats:
+    """The share of the whole that each of the best scores has."""
+    top = log10_scores[best[0]] if len(best) else -np.inf
     if top == -np.inf:
         raise ModelError("The model gives every candidate the probability 0. Use a smoothed one.")
-    weights = np.exp((log10_scores - top) * np.log(10))
-    return weights / weights.sum()  # type: ignore[no-any-return]
+    weights = 10 ** (log10_scores[best] - top)
+    # For all the others, 32 bits are enough and several times as fast.
+    others = (log10_scores - top).astype(np.float32) * np.float32(np.log(10))
+    others[best] = -np.inf
+    return weights / (weights.sum() + np.exp(np.maximum(others, -80)).sum())  # type: ignore[no-any-return]
 
 
 def score_choices(model: BoundModel, questions: list[Question]) -> list[Floats]:
@@ -91,7 +95,7 @@ def _score_vocabulary(model: BoundModel, text: str) -> Floats:
     index = model.chooser.index_for(size * (len(history) + len(following) + 2))
     ids = model.word_ids(history + following)
     left_ids, right_ids = ids[: len(history)], ids[len(history) :]
-    if index and not model.entry.is_score:
+    if index and following and not model.entry.is_score:
         return index.gap_scores(left_ids, right_ids)
     return np.concatenate(
         [_walk_each(model, left_ids, w, right_ids) for w in row_blocks(size, _WORDS_AT_ONCE)]

@@ -11,7 +11,7 @@ from lmstore.bound import BoundModel
 from lmstore.errors import UsageError
 from lmstore.settings import check_positive
 from lmstore.symbols import BOS, EOS, EOS_ID
-from lmstore.tasks.prediction import best_positions, distribution
+from lmstore.tasks.prediction import best_positions
 from lmstore.text.tokenizers import SPACE_TOKEN, Tokenizer
 
 _NO_SPACE_BEFORE = frozenset(".,;:!?%)]}…”’।-—/")
@@ -55,7 +55,7 @@ def generate(model: BoundModel, prompt: str, sampling: Sampling, rng: random.Ran
     tokens = [BOS, *given]
     for _ in range(sampling.max_tokens):
         # Leaving out the ids before </s> leaves out <unk> and <s>.
-        word = model.word_list[EOS_ID + sampling.draw(distribution(model, tokens)[EOS_ID:], rng)]
+        word = model.word_list[EOS_ID + sampling.draw(model.distribution(tokens)[EOS_ID:], rng)]
         if word == EOS:
             break
         tokens.append(word)

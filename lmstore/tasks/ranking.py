@@ -1,11 +1,11 @@
-"""Scores for ranking texts, in which an unknown word pays for its spelling."""
+"""Scores for ranking texts, in which an unknown word gets only its share of `<unk>`."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from lmstore.analysis.unknown import unknown_charges
+from lmstore.analysis.unknown import log10_equal_share
 from lmstore.arrays import Array, Floats
 from lmstore.bound import BoundModel
 from lmstore.scoring import Scored, totals_of
@@ -24,7 +24,11 @@ class Ranks:
 
 def ranks_of(model: BoundModel, scored: Scored) -> Ranks:
     totals = totals_of(scored)
-    return Ranks(totals.log10_prob + unknown_charges(model, scored), totals.tokens, totals.oovs)
+    return Ranks(
+        totals.log10_prob + totals.oovs * model.derive(log10_equal_share),
+        totals.tokens,
+        totals.oovs,
+    )
 
 
 def rank_texts(model: BoundModel, texts: list[str] | pa.Array) -> Ranks:

@@ -4,18 +4,14 @@
 the rows, so that fitting needs no join and no sort.
 """
 
-from collections.abc import Collection
-
 import numpy as np
 
-from lmstore.arrays import Array, Floats, Integers, owners_of, tally
-from lmstore.jit import at, kernel
+from lmstore.arrays import Array, Integers, tally
 from lmstore.symbols import BOS_ID
 from lmstore.trie import Level, row_blocks, suffix_rows
 from lmstore.workspace import Workspace
 
 LARGEST_COUNT_OF_COUNTS = 6
-_TIMES = ("n1", "n2", "n3", "n4", "n5")
 
 
 class Statistics:
@@ -81,37 +77,3 @@ class Statistics:
         for part in self.workspace.map(f"Estimating {n}-grams", summarize, row_blocks(len(counts))):
             totals += part
         return {f"t{r}" if r else "tokens": int(total) for r, total in enumerate(totals)}
-
-
-def context_statistics(
-    names: Collection[str], counts: Integers, lower: Floats, starts: Integers
-) -> dict[str, Array]:
-    """Those of total, types, n1 ... n5 and lower_mass that are named, for contexts cut at `starts`."""
-
-    statistics = {"total": np.empty(len(starts) - 1, np.int64)}
-    wanted = max((int(name[1]) for name in names if name in _TIMES), default=0)
-    tallies = np.empty((1 + wanted, len(starts) - 1), np.int32)
-    _summarize(counts, starts, statistics["total"], tallies)
-    statistics |= {
-        name: row for name, row in zip(("types", *_TIMES), tallies, strict=False) if name in names
-    }
-    if "lower_mass" in names:
-        masses = np.bincount(owners_of(starts), lower * (counts > 0), len(starts) - 1)
-        statistics["lower_mass"] = masses.astype(np.float64, copy=False)
-    return statistics
-
-
-@kernel
-def _summarize(counts: Integers, starts: Integers, totals: Array, tallies: Array) -> None:
-    """Row 0 of `tallies` gets the number of counts above 0, and row r that of counts equal to r."""
-    # Differences of running sums, because most contexts are too short for a loop of their own.
-    running = np.zeros(len(counts) + 1, np.int64)
-    for i in range(len(counts)):
-        running[i + 1] = running[i] + counts[i]
-    for context in range(len(totals)):
-        totals[context] = running[at(starts[context + 1])] - running[at(starts[context])]
-    for r in range(len(tallies)):
-        for i in range(len(counts)):
-            running[i + 1] = running[i] + int(counts[i] == r if r else counts[i] > 0)
-        for context in range(len(totals)):
-            tallies[r, context] = running[at(starts[context + 1])] - running[at(starts[context])]

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from lmstore.arrays import Array, Floats, Ids, to_table
-from lmstore.methods import Method
+from lmstore.formulas import context_statistics
+from lmstore.methods import Method, as_literals
 from lmstore.storage.writing import Draft
 from lmstore.symbols import BOS_ID
 from lmstore.train.parameters import Parameters, Values
-from lmstore.train.statistics import Statistics, context_statistics
+from lmstore.train.statistics import Statistics
 from lmstore.trie import children_of, ngram_rows
 
 # More tokens than this hardly move a few dozen parameters.
@@ -92,7 +93,7 @@ def _likelihood_query(prefix: str, statistics: Statistics, parameters: Parameter
             name: f"{name}_{n}" for name in ("c", "total", "types", "n1", "n2", "whole", "weight")
         }
         bound |= {"lower": f"prob_{n - 1}", "v": str(size)}
-        bound |= {name: f"'{value!r}'::DOUBLE" for name, value in parameters.at(n).items()}
+        bound |= as_literals(parameters.at(n))
         steps.append(
             f"order_{n} AS (SELECT *, {method.call('prob', prefix, bound)} AS prob_{n} FROM "
             f"(SELECT *, {method.call('weight', prefix, bound)} AS weight_{n} FROM order_{n - 1}))"

@@ -60,7 +60,9 @@ lm__listed_{{ n }} AS (
     FROM lm__found_{{ n }} JOIN {{ p }}values_{{ n }} USING (ngram_id)
     WHERE model_id = {{ bulk_model_id }}
 {% else %}
-    FROM lm__found_{{ n }} JOIN {{ p }}values_{{ n }} USING (model_id, ngram_id)
+    -- As a second equality, the model would keep the join from filtering the scan.
+    FROM lm__found_{{ n }} AS f JOIN {{ p }}values_{{ n }} AS v USING (ngram_id)
+    WHERE f.model_id - v.model_id = 0
 {% endif %}
 ),
 {% endfor %}

@@ -1,7 +1,9 @@
 {% import "parts/walk.sql" as w with context %}
 {% import "parts/short_histories.sql" as short with context %}
--- A row per word of the vocabulary: its probability after a list of history words.
-CREATE MACRO {{ p }}distribution(lm__history, lm__name) AS TABLE
+-- A row per word of the vocabulary: its probability after a list of history words. `best_words`
+-- leaves out words that cannot be among the best lm__k.
+{% for only_best in (false, true) %}
+CREATE MACRO {{ p }}{{ "best_words(lm__k, " if only_best else "distribution(" }}lm__history, lm__name) AS TABLE
 WITH lm__input AS (
     SELECT lm__history::VARCHAR[] AS lm__h, {{ p }}model_id(lm__name) AS model_id
 ),
@@ -27,14 +29,32 @@ lm__followers_{{ n }} AS MATERIALIZED (
     JOIN lm__history_row AS t ON true{% for i in range(1, n) %} AND g.w{{ i }} = t.x{{ n - i }}{% endfor %}
 
 ),
-lm__after_{{ n }} AS (
+lm__after_{{ n }} AS MATERIALIZED (
     SELECT x0, count AS c{{ n }}, log10_prob AS p{{ n }}
     FROM lm__followers_{{ n }} JOIN {{ p }}values_{{ n }} USING (model_id, ngram_id)
 ),
 {% endfor %}
+{% if only_best and order > 1 %}
+lm__longer AS ({{ each("SELECT x0 FROM lm__after_{i} WHERE p{i} IS NOT NULL", order, " UNION ", 2) }}),
+{% endif %}
+lm__words AS (
+    SELECT * FROM lm__after_1
+{% if only_best and order > 1 %}
+    -- Words that no longer n-gram lists keep their order as unigrams, unless those are recomputed.
+    SEMI JOIN (
+        SELECT x0 FROM lm__longer
+        UNION ALL (
+            SELECT x0 FROM lm__after_1 ANTI JOIN lm__longer USING (x0)
+            WHERE x0 >= {{ EOS_ID }} ORDER BY p1 DESC, x0 LIMIT lm__k
+        )
+        UNION ALL SELECT x0 FROM lm__after_1, lm__history_row WHERE n = 1
+    ) USING (x0)
+{% endif %}
+),
 lm__candidates AS (
     SELECT *, {{ short.inputs() }}
-    FROM lm__after_1 {{ each("LEFT JOIN lm__after_{i} USING (x0)", order, " ", 2) }},
+    FROM lm__words {{ each("LEFT JOIN lm__after_{i} USING (x0)", order, " ", 2) }},
         (SELECT * FROM lm__history_row LEFT JOIN lm__contexts USING (pos, model_id, method, n))
 )
 SELECT x0 AS word_id, {{ short.final_log10_prob() }} AS log10_prob FROM lm__candidates;
+{% endfor %}

@@ -7,10 +7,10 @@ import numpy as np
 from rapidfuzz.distance import OSA
 from rapidfuzz.process import cdist
 
+from lmstore.analysis.unknown import UNKNOWN_RATE, log10_class_boost
 from lmstore.arrays import Array, to_numpy
 from lmstore.bound import BoundModel
 from lmstore.symbols import EOS_ID, UNK_ID
-from lmstore.tasks.prediction import distribution
 from lmstore.trie import row_blocks
 
 LONGEST_WORD = 30
@@ -18,8 +18,6 @@ LONGEST_WORD = 30
 _COMMON = 2e-6
 # A single letter that is rarer than this is an initial or a label, not a word.
 _COMMON_LETTER = 1e-3
-# The words of a real text that even a large vocabulary lacks.
-_UNKNOWN_RATE = 0.005
 _MOST_WORDS = 300_000
 _CELLS_AT_ONCE = 2**24
 
@@ -41,7 +39,7 @@ class Lexicon:
             )
             frequencies = counts / counts.sum()
         else:
-            frequencies = 10 ** distribution(model, [])
+            frequencies = 10 ** model.distribution([])
         self.ids = {word: i for i, word in enumerate(words) if i > EOS_ID}
         # A spelling's commonest form stands in for forms that the vocabulary lacks.
         self.usual_ids: dict[str, int] = {}
@@ -59,13 +57,9 @@ class Lexicon:
         self.frequencies = frequencies[[self.usual_ids[s] for s in self.spellings]]
         # At most the more frequent half, so that a small vocabulary has rare words too.
         self.common = min(int((self.frequencies >= _COMMON).sum()), (len(self.spellings) + 1) // 2)
-        # The model's own estimate for <unk> depends on how it was trained, not on this text.
-        stored = model.chooser.current().walk(np.array([UNK_ID], np.int32))[0][0]
-        unseen = max(
-            float(frequencies[frequencies == frequencies[frequencies > 0].min()].sum()),
-            _UNKNOWN_RATE,
-        )
-        self.log10_unknown_boost = float(np.log10(unseen) - max(stored, -30))
+        # Good-Turing: the rarest words' share is that of the unseen ones.
+        rarest = float(frequencies[frequencies == frequencies[frequencies > 0].min()].sum())
+        self.log10_unknown_boost = log10_class_boost(model, max(rarest, UNKNOWN_RATE))
         self._lengths = np.fromiter(map(len, self.spellings), np.int64, len(self.spellings))
         self._pools: dict[tuple[int, bool], tuple[Array, list[str]]] = {}
 
