@@ -31,7 +31,8 @@ def write_tenfold(source: Path, target: Path) -> None:
 
 def digest(store: lmstore.Store) -> list:
     tables = store.snapshot.rows(
-        "SELECT table_name FROM duckdb_tables() WHERE table_name SIMILAR TO '_lm_(grams|values).*|vocabulary' ORDER BY 1"
+        "SELECT table_name FROM duckdb_tables() "
+        "WHERE table_name SIMILAR TO '_lm_(grams|values).*|vocabulary' ORDER BY 1"
     )
     return [
         store.snapshot.rows(f"SELECT sum(hash(rowid, *COLUMNS(*))) FROM {name}")

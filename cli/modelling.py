@@ -75,7 +75,8 @@ def prune(
         str | None,
         Option(
             metavar="0,0,1",
-            help="Per order, drop n-grams that occur this often or less. The last number holds for higher orders.",
+            help="Per order, drop n-grams that occur this often or less. "
+            "The last number holds for higher orders.",
         ),
     ] = None,
     entropy: Annotated[

@@ -66,7 +66,8 @@ Smoothing = Annotated[
     Option(
         "--smoothing",
         metavar="METHOD",
-        help="mle, laplace, add-k, jelinek-mercer, witten-bell, absolute, katz, kneser-ney, modified-kneser-ney (the default) or stupid-backoff.",
+        help="mle, laplace, add-k, jelinek-mercer, witten-bell, absolute, katz, "
+        "kneser-ney, modified-kneser-ney (the default) or stupid-backoff.",
     ),
 ]
 Param = Annotated[

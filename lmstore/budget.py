@@ -24,7 +24,7 @@ class Budget:
     def of(cls, memory: int | str | None = None) -> "Budget":
         """Read a number of bytes or a size such as `4GB`. The default is a share of the machine."""
         if memory is None:
-            return cls(max(int(_allowed_memory() * _DEFAULT_SHARE), MINIMUM_MEMORY))
+            return cls(max(int(allowed_memory() * _DEFAULT_SHARE), MINIMUM_MEMORY))
         size = memory if isinstance(memory, int) else _parse_size(memory)
         if size < MINIMUM_MEMORY:
             raise UsageError(f"A memory budget of {memory} is too small. Give at least 512MB.")
@@ -36,7 +36,8 @@ class Budget:
 
     @property
     def duckdb_bytes(self) -> int:
-        return max(self.memory // 8, 256 * _MIB)
+        """Tables are written and read in order, so more would only cache what is never read again."""
+        return max(self.memory // 32, 96 * _MIB * self.threads, 192 * _MIB)
 
     @property
     def array_bytes(self) -> int:
@@ -56,6 +57,6 @@ def _parse_size(text: str) -> int:
     return int(float(match[1]) * (1 << 10 * ("kmgt".index(match[2].lower()) + 1)))
 
 
-def _allowed_memory() -> int:
+def allowed_memory() -> int:
     limits = [Path(path).read_text().strip() for path in _CONTAINER_LIMITS if Path(path).exists()]
     return min([psutil.virtual_memory().total, *(int(x) for x in limits if x.isdigit())])

@@ -64,7 +64,7 @@ def context_statistics(
 ) -> dict[str, Array]:
     """Those of total, types, n1 ... n5 and lower_mass that are named, for contexts cut at `starts`."""
 
-    statistics = {"total": np.empty(len(starts) - 1, np.int64)}
+    statistics: dict[str, Array] = {"total": np.empty(len(starts) - 1, np.int64)}
     wanted = max((int(name[1]) for name in names if name in _TIMES), default=0)
     tallies = np.empty((1 + wanted, len(starts) - 1), np.int32)
     _summarize(counts, starts, statistics["total"], tallies)

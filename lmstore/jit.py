@@ -10,6 +10,7 @@ array elements with `np.int64` before arithmetic that could overflow them.
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -19,8 +20,10 @@ P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
-# About a tenth of a second in the interpreter.
-_INTERPRETED_ELEMENTS = 30_000
+# A call on more elements than this is always compiled.
+_LARGEST_INTERPRETED = 20_000
+# Interpreting stops when it has cost as much as loading Numba would, or then one more kernel.
+_NUMBA_SECONDS, _KERNEL_SECONDS = 0.6, 0.02
 
 _unregistered_helpers: list[Callable[..., Any]] = []
 _lock = threading.Lock()
@@ -45,17 +48,31 @@ def prefetch(array: Any, position: Any) -> None:
 class Kernel(Generic[P, R]):
     """A loop over arrays. The length of its first argument measures the work of a call."""
 
+    _numba_is_loaded = False
+    _all_seconds = 0.0
+
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
-        self._allowance = _INTERPRETED_ELEMENTS
+        self._seconds = 0.0
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        self._allowance -= len(args[0]) + 100  # type: ignore[arg-type]
-        mode = os.environ.get("LMSTORE_JIT")
-        if mode == "never" or (mode != "always" and self._allowance >= 0):
-            with np.errstate(over="ignore"):
-                return self._function(*args, **kwargs)
-        return self._compiled(*args, **kwargs)  # type: ignore[no-any-return]
+        if not self._should_interpret(len(args[0])):  # type: ignore[arg-type]
+            return self._compiled(*args, **kwargs)  # type: ignore[no-any-return]
+        started = time.perf_counter()
+        with np.errstate(over="ignore"):
+            result = self._function(*args, **kwargs)
+        spent = time.perf_counter() - started
+        self._seconds += spent
+        Kernel._all_seconds += spent
+        return result
+
+    def _should_interpret(self, elements: int) -> bool:
+        if mode := os.environ.get("LMSTORE_JIT"):
+            return mode == "never"
+        if not Kernel._numba_is_loaded:
+            return elements <= _LARGEST_INTERPRETED and Kernel._all_seconds < _NUMBA_SECONDS
+        is_cheap = elements <= _LARGEST_INTERPRETED // 10 and self._seconds < _KERNEL_SECONDS
+        return is_cheap and "_compiled" not in vars(self)
 
     def specialized(self, *example: Any) -> Callable[..., R]:
         """The machine code for arguments of just these types, without the dispatcher's checks."""
@@ -69,6 +86,7 @@ class Kernel(Generic[P, R]):
     def _compiled(self) -> Any:
         import numba
 
+        Kernel._numba_is_loaded = True
         with _lock:
             _register_prefetch()
             while _unregistered_helpers:

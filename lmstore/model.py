@@ -38,14 +38,17 @@ class Model(ModelTasks):
 
     @property
     def name(self) -> str:
+        """The model's name in its store."""
         return self.bound().entry.model
 
     @property
     def order(self) -> int:
+        """The length of its longest n-grams."""
         return self.bound().order
 
     @property
     def method(self) -> str:
+        """The smoothing method, or `arpa`, `mixed` or `pruned`."""
         return self.bound().entry.method
 
     def __repr__(self) -> str:

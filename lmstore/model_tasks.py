@@ -105,7 +105,7 @@ class ModelTasks(ABC):
         column: str | None = None,
         encoding: str = "utf-8",
     ) -> "pd.DataFrame":
-        """A row per change and alternative: `row`, `start`, `end`, `original`, `correction`, `prob`, `rank`."""
+        """A row per change and alternative, with its text's `row` and its `start` and `end`."""
         batches = list(
             self.spell_change_batches(
                 texts, alternatives=alternatives, column=column, encoding=encoding

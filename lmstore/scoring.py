@@ -130,7 +130,7 @@ def nullable(values: Floats) -> pa.Array:
 
 def perplexities(log10_probs: Floats, tokens: Array) -> Floats:
     with np.errstate(all="ignore"):
-        return np.power(10.0, -log10_probs / tokens)  # type: ignore[no-any-return]
+        return np.power(10.0, -log10_probs / tokens)
 
 
 def text_scores(scored: Scored, entry: ModelEntry) -> pa.Table:

@@ -97,6 +97,7 @@ class Store:
         self.refresh()
 
     def close(self) -> None:
+        """Release the file. A `with` block does this too."""
         version, self._version, self.closed = self._version, None, True
         if version:
             version[0].close()
@@ -299,7 +300,7 @@ class Store:
     ) -> "pd.DataFrame":
         """Run a read-only query. It can read the DataFrames or Arrow tables in `tables` by name."""
         with run_query(self.snapshot, query, params, tables or {}) as result:
-            return result.df()
+            return result.df()  # type: ignore[no-any-return]
 
     def sql_batches(self, query: str, params: Parameters | None = None) -> Iterator[Rows]:
         """Run a read-only query, and stream its result."""

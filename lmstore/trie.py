@@ -48,7 +48,7 @@ class Block:
 
     def starts(self, level: Level) -> Integers:
         """Where each context's children start within the block, and where the last ones end."""
-        return level.starts[self.contexts.start : self.contexts.stop + 1] - self.rows.start
+        return level.starts[self.contexts.start : self.contexts.stop + 1] - self.rows.start  # type: ignore[no-any-return]
 
 
 def unigram_level(size: int, counts: Integers | None = None) -> Level:

@@ -36,7 +36,8 @@ def test_next_equals_brute_force(store, name, lookup):
     lm = store.model(name, lookup=lookup)
     for history in ("", "<s>", "w0", "w0 w1", "never w0", SENTENCES[0], "<s> w2", "w0 w0 w0"):
         everything = store.sql(
-            "SELECT word, lm_prob(word, ?, model := ?) AS prob FROM vocabulary WHERE word_id > 1 ORDER BY prob DESC",
+            "SELECT word, lm_prob(word, ?, model := ?) AS prob FROM vocabulary "
+            "WHERE word_id > 1 ORDER BY prob DESC",
             [history, name],
         )
         by_macro = store.sql("FROM lm_next(?, 7, model := ?)", [history, name])

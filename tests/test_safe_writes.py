@@ -32,7 +32,7 @@ def start_writer(path):
     process.stdin.write("some new text\n")
     process.stdin.flush()
     deadline = time.monotonic() + 60
-    while not list(path.parent.glob("*.tmp/*/draft.duckdb")) and time.monotonic() < deadline:
+    while not list(path.parent.glob("*.writing/*.duckdb")) and time.monotonic() < deadline:
         time.sleep(0.02)
     return process
 

@@ -23,10 +23,12 @@ import duckdb, json, sys
 path, texts, histories = json.loads(sys.argv[1])
 c = duckdb.connect(path, read_only=True)
 c.execute("CREATE TEMP TABLE docs AS SELECT unnest(?) AS text, unnest(?) AS history, 'cat' AS word, "
-          "'laplace' AS model, 1 AS pos, 2 AS word_id, 3 AS tokens, unnest(range(5)) AS n", [texts, histories])
+          "'laplace' AS model, 1 AS pos, 2 AS word_id, 3 AS tokens, unnest(range(5)) AS n",
+          [texts, histories])
 queries = {
     "prob": "SELECT lm_prob(word, history) FROM docs ORDER BY n",
-    "swapped": "SELECT lm_prob(history, word) FROM (SELECT word AS history, history AS word, n FROM docs) ORDER BY n",
+    "swapped": "SELECT lm_prob(history, word) "
+               "FROM (SELECT word AS history, history AS word, n FROM docs) ORDER BY n",
     "named": "SELECT lm_prob(word, history, model := model) FROM docs ORDER BY n",
     "score": "SELECT lm_score(text) FROM docs ORDER BY n",
     "table": "SELECT log10_prob FROM lm_score_table('docs', 'text')",
@@ -147,7 +149,8 @@ def test_sql_takes_parameters_and_frames(cats):
 def test_sql_reads_the_users_files(cli, cats, tmp_path):
     (tmp_path / "a.csv").write_text("id,text\n1,the cat\n")
     pd.DataFrame({"id": [1], "label": ["x"]}).to_parquet(tmp_path / "b.parquet")
-    query = f"SELECT label, tokens FROM lm_score_table('{tmp_path}/a.csv', 'text') JOIN '{tmp_path}/b.parquet' USING (id)"
+    scored = f"lm_score_table('{tmp_path}/a.csv', 'text')"
+    query = f"SELECT label, tokens FROM {scored} JOIN '{tmp_path}/b.parquet' USING (id)"
     assert cli("sql", query, "--db", cats.path, "--format", "jsonl").rows == [
         {"label": "x", "tokens": 3}
     ]

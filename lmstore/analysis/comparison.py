@@ -109,7 +109,7 @@ def compare(contestants: Iterable[Contestant], batches: list[TextBatch]) -> Rows
             difference = result.fields[measure] - rated[0].fields[measure]
             low, high = np.percentile(sample - samples[0], [2.5, 97.5]).tolist()
         result.fields.update(difference=difference, difference_low=low, difference_high=high)
-    ordered = [r.fields | {"ranked_by": measure} for r in rated]
+    ordered: list[dict[str, Any]] = [r.fields | {"ranked_by": measure} for r in rated]
     ordered += [r.fields for r in results if r.spelled_log10_probs is None]
     columns = [
         *("model", "method", "order", "perplexity", "perplexity_without_oov"),
@@ -125,7 +125,7 @@ def text_bytes(batch: TextBatch) -> Array:
     import pyarrow.compute as pc
 
     sizes = np.diff(string_parts(pc.ascii_trim_whitespace(batch.texts.fill_null("")))[1])
-    return sizes + (sizes > 0)  # type: ignore[no-any-return]
+    return sizes + (sizes > 0)
 
 
 def _perplexity(result: Measured, add_up: Any) -> Any:

@@ -85,7 +85,8 @@ def explain(model: BoundModel, words: list[str], history: list[str]) -> Explanat
     grams = [tuple(ids[word] for word in ngram) for ngram in ngrams]
     method = model.entry.smoothing
     source = _FromCounts(model, method, grams) if method else _FromValues(model, grams)
-    factors, steps = [], []
+    factors = []
+    steps: list[Step] = []
     for number, (ngram, gram) in enumerate(zip(ngrams, grams, strict=True), 1):
         upward = [
             Step(number, n, " ".join(ngram[-n:]), *numbers)

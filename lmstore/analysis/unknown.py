@@ -67,7 +67,7 @@ class SpellingModel:
         if not len(words):
             return np.empty(0)
         values = self._log10_probs[self._rows[trigrams // _BYTES], trigrams % _BYTES]
-        return np.add.reduceat(values, starts)  # type: ignore[no-any-return]
+        return np.add.reduceat(values, starts)
 
 
 def _trigrams(words: pa.Array) -> tuple[Array, Array]:

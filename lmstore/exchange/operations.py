@@ -33,7 +33,10 @@ def export_file(model: BoundModel, path: Path, counts: bool, resources: Resource
         )
     folder = Path(resources.temp_dir or tempfile.gettempdir())
     workspace = Workspace(Budget.of(resources.memory), folder)
-    with open_output(path, [snapshot.path]) as file:
+    with (
+        snapshot.limited(workspace.budget.duckdb_bytes if resources.memory else None),
+        open_output(path, [snapshot.path]) as file,
+    ):
         if not (counts or kind):
             write_arpa(file, model, workspace)
             return

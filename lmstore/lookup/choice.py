@@ -26,6 +26,7 @@ LOOKUPS = ("auto", "sql", "index")
 # Rough costs in seconds, of which only the ratios matter.
 _QUERY, _QUERY_PER_TOKEN, _SCAN_PER_TOKEN, _SCAN_PER_NGRAM = 0.03, 7e-7, 2e-3, 1.5e-8
 _OPEN, _BUILD_PER_NGRAM = 0.5, 4e-8
+_BYTES_PER_NGRAM = 16
 
 
 class LookupChooser:
@@ -63,13 +64,22 @@ class LookupChooser:
         self._sql_seconds += _QUERY + scan + tokens * _QUERY_PER_TOKEN
         if self._sql_seconds > _OPEN + ngrams * _BUILD_PER_NGRAM:
             try:
-                self.open_or_build()
+                self._open_or_build_if_it_fits(ngrams)
             except StoreError as error:
                 log.warning("Scoring by SQL. %s", error)
                 self._gave_up = True
         elif not one_off or self._sql_seconds > _OPEN:
             self.open()
         return self.index
+
+    def _open_or_build_if_it_fits(self, ngrams: int) -> None:
+        """An index that the machine cannot hold would be slower than SQL's scans."""
+        from lmstore.budget import allowed_memory
+
+        if ngrams * _BYTES_PER_NGRAM < allowed_memory() * 0.75:
+            self.open_or_build()
+        else:
+            self._gave_up = not self.open()
 
     def open(self) -> "IndexLookup | None":
         """The index, if a current and undamaged one is there."""
@@ -82,12 +92,9 @@ class LookupChooser:
     def open_or_build(self) -> "IndexLookup":
         with self._lock:
             if not self.open():
-                try:
+                with suppress(StoreError):
                     self.build(Resources())
-                except StoreError:
-                    self._build_private()
-        assert self.index
-        return self.index
+            return self.open() or self._build_private()
 
     def build(self, resources: Resources) -> Path:
         """Put a current index beside the store. Of several processes, one builds it."""
@@ -118,16 +125,20 @@ class LookupChooser:
             ) from None
         return self.path
 
-    def _build_private(self) -> None:
+    def _build_private(self) -> "IndexLookup":
         """For a store on a read-only disk: an index that lasts as long as this process."""
         folder = Path(tempfile.gettempdir())
         try:
             with tempfile.TemporaryFile() as file:
                 self._write(file, None, folder)
+                self._load(file)
         except OSError as error:
             raise StoreError(
                 f"Cannot write an index beside the store or in {folder}: {error.strerror}."
             ) from None
+        if not self.index:
+            raise StoreError(f"The index that was just written in {folder} reads back damaged.")
+        return self.index
 
     def _write(self, file: IO[bytes], memory: Size, folder: Path) -> None:
         from lmstore.budget import Budget
@@ -135,9 +146,9 @@ class LookupChooser:
         from lmstore.workspace import Workspace
 
         workspace = Workspace(Budget.of(memory), folder)
-        write_index(file, self._key(), self._snapshot, self._entry, workspace)
-        if not self._load(file):
-            raise StoreError(f"The index that was just written in {folder} reads back damaged.")
+        # Without an explicit budget, other threads' queries keep their memory.
+        with self._snapshot.limited(workspace.budget.duckdb_bytes if memory else None):
+            write_index(file, self._key(), self._snapshot, self._entry, workspace)
 
     def _load(self, file: IO[bytes]) -> bool:
         from lmstore.lookup.index import IndexLookup

@@ -15,6 +15,7 @@ from lmstore.text.tokenizers import ASCII_SPACE, SPACE_TOKEN, Tokenizer
 from lmstore.text.word_table import find_words
 
 _AS_SENTENCES = -1
+_REMEMBERED_CHUNKS, _REMEMBERED_LENGTH = 200_000, 24
 
 
 class IndexLookup:
@@ -93,10 +94,29 @@ class IndexLookup:
             data = text.encode()
             return score(data, space_id, _AS_SENTENCES, cells, bases, unseen, table, blob, offsets)
 
-        def score_words(text: str) -> float:
+        def spaced(text: str) -> str:
             lines = text.replace("\r", "\n").split("\n")
-            return score_spaced(
-                "\n".join([" ".join(split(line.strip(ASCII_SPACE))) for line in lines])
-            )
+            return "\n".join([" ".join(split(line.strip(ASCII_SPACE))) for line in lines])
 
-        return score_spaced if self._tokenizer.name == "whitespace" else score_words
+        # No word spans a space, and most of what lies between spaces has been met before.
+        chunks = _Remembered(spaced).__getitem__
+        return {
+            "whitespace": score_spaced,
+            "words": lambda text: score_spaced(" ".join(map(chunks, text.split(" ")))),
+            "chars": lambda text: score_spaced(spaced(text)),
+        }[self._tokenizer.name]
+
+
+class _Remembered(dict[str, str]):
+    """A function's results for short strings. A hit costs only a dictionary lookup."""
+
+    def __init__(self, function: Callable[[str], str]) -> None:
+        self._function = function
+
+    def __missing__(self, chunk: str) -> str:
+        result = self._function(chunk)
+        if len(self) >= _REMEMBERED_CHUNKS:
+            self.clear()
+        if len(chunk) <= _REMEMBERED_LENGTH:
+            self[chunk] = result
+        return result

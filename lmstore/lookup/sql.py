@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import Bytes, Floats, Ids, to_numpy, to_table
+from lmstore.arrays import Array, Bytes, Floats, Ids, to_numpy, to_table
 from lmstore.storage.catalog import Catalog, ModelEntry
 from lmstore.storage.snapshot import Database
 from lmstore.symbols import BOS_ID, BOUNDARY_ID, UNK_ID
@@ -42,7 +42,7 @@ class SqlLookup:
 
     def _windows(self, ids: Ids) -> pa.Table:
         """A row per token: x0 is its id, and x1, x2, ... are the ids before it in its history."""
-        columns = {"pos": np.arange(len(ids)), "x0": ids}
+        columns: dict[str, Array] = {"pos": np.arange(len(ids)), "x0": ids}
         continues = (ids != BOS_ID) & (ids != BOUNDARY_ID)
         for k in range(1, self._catalog.order):
             column = np.full(len(ids), BOUNDARY_ID, np.int32)

@@ -89,10 +89,10 @@ def gap_scores(
 ) -> None:
     """For each word at position `gap` of the tokens, the summed log10 probability from it on.
 
-    `alone` has the values of the tokens after the gap without it, and `preceding` the first word
-    and the slot of each bigram that ends in the first of them. Most words are in no n-gram with their neighbours, and
-    get a score in one step. The others get a row of factors, which those n-grams revise, shortest
-    first.
+    `alone` has the values of the tokens after the gap without it. `preceding` has the first word
+    and the slot of each bigram that ends in the first of them. Most words are in no n-gram with
+    their neighbours, and get a score in one step. The others get a row of factors, which those
+    n-grams revise, shortest first.
     """
     floats = cells.view(np.float32)
     order, after = len(bases), len(alone)

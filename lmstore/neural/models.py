@@ -39,7 +39,7 @@ class _Transformer:
         mask = torch.arange(longest) < torch.tensor(list(map(len, rows)))[:, None]
         with torch.inference_mode():
             logits = self._network(input_ids=ids, attention_mask=mask.long()).logits
-            return logits.float().log_softmax(-1).div_(math.log(10))  # type: ignore[no-any-return]
+            return logits.float().log_softmax(-1).div_(math.log(10))
 
     def _read(self, requests: list[Request]) -> Floats:
         """The summed log10 probabilities that each request asks for."""

@@ -146,6 +146,17 @@ class Snapshot(Database):
                 raise _explain_refusal(path, str(error)) from None
             raise
 
+    @contextmanager
+    def limited(self, memory: int | None) -> Iterator[None]:
+        """Keep DuckDB from caching more of the file than this, for the length of a job."""
+        if memory:
+            self.rows(f"SET memory_limit = '{memory}B'")
+        try:
+            yield
+        finally:
+            if memory:
+                self.rows("RESET memory_limit")
+
     def vocabulary_hash(self) -> int:
         # MD5, unlike hash(), is the same in every DuckDB version.
         return int(self.value("SELECT bit_xor(md5_number(word_id || ' ' || word)) FROM vocabulary"))

@@ -98,4 +98,4 @@ def appending_values(draft: Draft, model_id: int, n: int, order: int) -> Iterato
 
 def as_log10(probabilities: Array) -> Array:
     with np.errstate(divide="ignore"):
-        return np.log10(probabilities).astype(np.float32)  # type: ignore[no-any-return]
+        return np.log10(probabilities).astype(np.float32)

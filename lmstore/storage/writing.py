@@ -81,29 +81,31 @@ def write_store(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]
     """Yield a draft, and make it the store if the block ends without an error."""
     budget, temp_dir = Budget.of(resources.memory), resources.temp_dir
     target = path.resolve()
-    folder = beside(target, ".tmp") / uuid.uuid4().hex
-    spill = Path(temp_dir) / f"lmstore-{folder.name}" if temp_dir else folder
-    with _translated_errors(path, spill if temp_dir else None), ExitStack() as stack:
+    # Not `.tmp`, which is where other DuckDB clients of this file spill.
+    scratch = [beside(target, ".writing")]
+    if temp_dir:
+        scratch.append(
+            Path(temp_dir) / f"lmstore-{uuid.uuid5(uuid.NAMESPACE_URL, target.as_uri()).hex}"
+        )
+    with _translated_errors(path, scratch), ExitStack() as stack:
         if mode in ("rebuild", "amend") and not path.exists():
             Snapshot(path)  # raises the usual error, before a lock file is made
         stack.enter_context(_locked(path, target))
         previous = _open_previous(path, mode, budget, stack)
-        shutil.rmtree(folder.parent, ignore_errors=True)  # what a killed write left
-        for scratch, top in {
-            folder: folder.parent,
-            spill: spill if temp_dir else folder.parent,
-        }.items():
-            stack.callback(shutil.rmtree, top, ignore_errors=True)
-            scratch.mkdir(parents=True, mode=0o700)
+        for folder in scratch:
+            shutil.rmtree(folder, ignore_errors=True)  # what a killed write left
+            folder.mkdir(parents=True, mode=0o700)
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
 
-        file = folder / "draft.duckdb"
+        # A name of its own, in case someone deleted the lock and a second writer came.
+        file = scratch[0] / f"{uuid.uuid4().hex}.duckdb"
         if mode == "amend":
             # Closing any descriptor of the old file would drop this process's lock on it.
             with file.open("wb") as copy:
                 shutil.copyfileobj(stack.enter_context(target.open("rb")), copy, 2**20)
             # The copy goes to disk meanwhile, not at DuckDB's first commit.
             stack.enter_context(ThreadPoolExecutor(1)).submit(_sync, file)
-        draft = Draft(file, Workspace(budget, spill), previous)
+        draft = Draft(file, Workspace(budget, scratch[-1]), previous)
         with closing(draft.connection):
             _prepare(draft, mode, previous)
             yield draft
@@ -133,7 +135,7 @@ def _open_previous(path: Path, mode: Mode, budget: Budget, stack: ExitStack) -> 
     """The store as it is. While it is open, no other DuckDB client can start to write to it."""
     if not path.exists():
         return None
-    previous = stack.enter_context(closing(Snapshot(path, budget.duckdb_bytes)))
+    previous = stack.enter_context(closing(Snapshot(path, budget.duckdb_bytes // 2)))
     if mode == "create":
         raise StoreError(
             f"There is already a store at {path}. Add to it with --append, start over with "
@@ -151,7 +153,7 @@ def _open_previous(path: Path, mode: Mode, budget: Budget, stack: ExitStack) -> 
             f"A DuckDB client left changes to {path} in its .wal file, and they cannot be saved "
             "while the store is open elsewhere. Close its readers and try again."
         ) from None
-    return stack.enter_context(closing(Snapshot(path, budget.duckdb_bytes)))
+    return stack.enter_context(closing(Snapshot(path, budget.duckdb_bytes // 2)))
 
 
 def _prepare(draft: Draft, mode: Mode, previous: Snapshot | None) -> None:
@@ -218,7 +220,7 @@ def _sync(path: Path) -> None:
 
 
 @contextmanager
-def _translated_errors(path: Path, spill: Path | None) -> Iterator[None]:
+def _translated_errors(path: Path, scratch: list[Path]) -> Iterator[None]:
     try:
         yield
     except duckdb.OutOfMemoryException as error:
@@ -228,7 +230,7 @@ def _translated_errors(path: Path, spill: Path | None) -> Iterator[None]:
         ) from None
     except (OSError, duckdb.Error) as error:
         if any(os.strerror(code) in str(error) for code in _OUT_OF_SPACE):
-            folders = f"{path.resolve().parent}" + (f" or {spill.parent}" if spill else "")
+            folders = " or ".join(str(folder.parent) for folder in scratch)
             raise StoreError(
                 f"There is no space left in {folders}. Free some, or move the working files with "
                 f"--temp-dir. {path} is unchanged."

@@ -60,7 +60,7 @@ class _Hypotheses:
             self.features["neural"] = neural(self.texts)
 
     def combined(self, weights: Mapping[str, float]) -> Floats:
-        return self.system + sum(weights[name] * values for name, values in self.features.items())
+        return self.system + sum(weights[name] * values for name, values in self.features.items())  # type: ignore[no-any-return]
 
     def relative(self, scores: Floats) -> Floats:
         """Each score less the best of its list."""
@@ -160,7 +160,7 @@ def _report(hypotheses: _Hypotheses, metric: Metric, chosen: Array) -> dict[str,
         "best": hypotheses.winners(-losses),
     }
     references = [one.reference for one in lists if one.reference is not None]
-    report = {}
+    report: dict[str, float] = {}
     for stage, picks in choices.items():
         texts = [
             hypotheses.texts[i]

@@ -43,7 +43,7 @@ def open_output(path: Path, protected: Iterable[Path]) -> Iterator[IO[bytes]]:
             if path.is_file():
                 shutil.copymode(path, unfinished)
             if suffix in COMPRESSED:
-                with xopen(raw, "wb", threads=0, format=suffix[1:]) as packed:  # type: ignore[call-overload]
+                with xopen(raw, "wb", threads=0, format=suffix[1:]) as packed:
                     yield packed
             else:
                 yield raw

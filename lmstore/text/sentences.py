@@ -1,11 +1,21 @@
 """Turn a batch of texts into sentences of numbered tokens."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import Bytes, Ids, string_parts, strings_from, strings_of, to_numpy, to_table
+from lmstore.arrays import (
+    Bytes,
+    Ids,
+    offsets_of,
+    string_parts,
+    strings_from,
+    strings_of,
+    to_numpy,
+    to_table,
+)
 from lmstore.jit import at, helper, kernel
 from lmstore.symbols import BOS_ID, EOS_ID, SPECIAL_WORDS, UNK_ID
 from lmstore.text.tokenizers import SPACE_TOKEN, Tokenizer, scratch_cursor
@@ -22,6 +32,8 @@ from lmstore.text.word_table import (
     scan_word,
 )
 
+# Python splits this many sooner than DuckDB compiles the pattern.
+_FEW_CHUNKS = 3000
 _LINE_END = -1
 _SPACE_ID = len(SPECIAL_WORDS)
 NO_SPACE_ID = -1
@@ -74,6 +86,9 @@ def _distinct_chunks(texts: pa.Array) -> tuple[Ids, Offsets, pa.Array]:
 def _tokenize_chunks(chunks: pa.Array, tokenizer: Tokenizer) -> tuple[pa.Array, Offsets]:
     if tokenizer.name == "whitespace" or not len(chunks):
         return chunks, np.arange(len(chunks) + 1)
+    if len(chunks) <= _FEW_CHUNKS and all(map(str.isascii, few := chunks.to_pylist())):
+        split = list(map(tokenizer.split, few))
+        return strings_of(chain.from_iterable(split)), offsets_of(np.array(list(map(len, split))))
     cursor = scratch_cursor()
     cursor.register("chunks", to_table({"chunk": chunks}))
     result = cursor.sql(f"SELECT {tokenizer.sql('chunk')} FROM chunks").to_arrow_table()

@@ -68,7 +68,7 @@ def read_texts(texts: Texts, reading: Reading) -> Iterator[TextBatch]:
         pandas and isinstance(texts, pandas.Series)
     ):
         return _read_rows([(texts, None)], IN_MEMORY, reading)
-    items = iter(texts)
+    items: Iterator[Any] = iter(texts)  # type: ignore[arg-type]
     head = list(islice(items, 16))
     if head and isinstance(head[0], os.PathLike):
         paths = list_files(map(Path, chain(head, items)), reading.store)

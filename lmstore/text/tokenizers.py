@@ -128,7 +128,7 @@ def _is_composed(text: str) -> bool:
 
 # Marks a character too new for this Python to normalize. The pattern reads it as "other".
 _UNASSIGNED = "\ufffd"
-_PAGE = 256
+_PAGE = 2048  # the surrogates fill exactly one
 
 
 class _CharacterMap(dict[int, str]):

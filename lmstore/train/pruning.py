@@ -111,7 +111,7 @@ def _entropy_costs(model: _Model) -> list[Array]:
     which Stolcke uses, is a poor guide under Kneser-Ney.
     """
     levels = model.statistics.levels
-    histories = probabilities(model.values[0].log10_probs)
+    histories: Array = probabilities(model.values[0].log10_probs)
     histories[BOS_ID] = histories[EOS_ID]
     costs = []
     for n in model.orders:

@@ -63,7 +63,7 @@ class Statistics:
     def is_whole(self, contexts: Array, n: int, order: int) -> Array:
         """Whether each context of order n is all the history that a model of `order` can have."""
         starting = self.sentence_starts(n - 1)
-        return (n == order) | ((starting.start <= contexts) & (contexts < starting.stop))
+        return (n == order) | ((starting.start <= contexts) & (contexts < starting.stop))  # type: ignore[no-any-return]
 
     def counts_of_counts(self, n: int, continuation: bool) -> dict[str, int]:
         counts = self.counts(n, continuation)

@@ -70,7 +70,7 @@ def _held_out_statistics(
     predicted = predicted[:: len(predicted) // _ENOUGH_TOKENS + 1]
     rows = ngram_rows(statistics.levels[:order], ids)
     names = {*method.arguments("weight"), *method.arguments("prob")}
-    columns = {}
+    columns: dict[str, Array] = {}
     for n in range(1, order + 1):
         counts = statistics.counts(n, method.uses_continuation_counts and n < order)
         contexts = rows[n - 2][predicted - 1] if n > 1 else np.zeros(len(predicted), np.int64)

@@ -22,6 +22,7 @@ def unite_levels(
     if unigrams[0].counts is not None:
         counts = np.zeros(size, np.int64)
         for level, new_ids in zip(unigrams, ids, strict=True):
+            assert level.counts is not None
             counts[new_ids] += level.counts
         counts = counts.astype(integer_type(int(counts.sum())))
     levels = [unigram_level(size, counts)]

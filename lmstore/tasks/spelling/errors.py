@@ -211,7 +211,7 @@ def _edits(typed: str, meant: str) -> Iterator[tuple[int, str]]:
         first = next(i for i, (a, b) in enumerate(zip(meant, typed, strict=True)) if a != b)
         yield SWAP, meant[first : first + 2]
         return
-    for tag, i, j in steps.as_list():
+    for tag, i, j in ((step.tag, step.src_pos, step.dest_pos) for step in steps):
         before = meant[i - 1] if i else _START
         # Of two equal letters, it is the second that was dropped or added.
         if tag == "replace":

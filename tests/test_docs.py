@@ -1,0 +1,76 @@
+"""The examples in the README and the docs run, and print what they show."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+import lmstore
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(console|python|sql)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def run_console(block, monkeypatch):
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+        if command.startswith("export "):
+            monkeypatch.setenv(*command.removeprefix("export ").split("="))
+            continue
+        result = subprocess.run(
+            ["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True, check=False
+        )
+        assert result.returncode == 0, result.stderr
+        assert not shown or result.stdout.split() == shown.split(), command
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_examples(page, example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("LMSTORE_DB", raising=False)
+    shutil.copytree(ROOT / "examples", "examples")
+    if page.name != "README.md":
+        shutil.copy(example.path, "lm.duckdb")
+    names = {}
+    for language, block in BLOCK.findall(page.read_text("utf-8")):
+        if language == "console":
+            run_console(block, monkeypatch)
+        elif language == "python":
+            exec(block, names)
+        else:
+            assert lmstore.open().sql(block).notna().all(axis=1).any(), block
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_reference_pages_are_current():
+    for name, text in runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]().items():
+        assert (ROOT / "docs" / name).read_text("utf-8") == text, "run `make docs`"
+
+
+def test_the_streamlit_app(example, monkeypatch):
+    testing = pytest.importorskip("streamlit.testing.v1", reason="needs the extra dev")
+    monkeypatch.setenv("LMSTORE_DB", str(example.path))
+    app = testing.AppTest.from_file(
+        str(ROOT / "examples" / "streamlit_app.py"), default_timeout=60
+    ).run()
+    app.text_input[0].set_value("The cat sat").run()
+    assert not app.exception
+    assert app.metric[0].value == f"{example.model().score_sentence('The cat sat'):.2f}"
+    assert app.dataframe[0].value.token.tolist() == ["the", "cat", "sat", "</s>"]
