@@ -15,7 +15,8 @@ from lmstore.text.tables import read_parquet, table_format
 from lmstore.text.tokenizers import BLANK
 
 _BLOCK = 2**22
-_LINE = rf"^[{BLANK}]*(?P<ngram>[^{BLANK}].*?)[{BLANK}]+(?P<count>\d{{1,18}})[{BLANK}]*$"
+_WORDS = rf"^[{BLANK}]*(?P<ngram>[^{BLANK}].*?)[{BLANK}]*"
+_COUNT = rf" *(?P<count>\d{{1,18}})(?:\.0)?[{BLANK}]*$"
 _HEADER = re.compile(r"\s*(n-?grams?|words?)\s+(count|frequency)[ \t]*(?=\n)", re.IGNORECASE)
 
 
@@ -25,13 +26,15 @@ def read_count_file(path: Path, encoding: str) -> Iterator[pa.Table]:
         for table in read_parquet(path, Reading(keep_columns=True, batch_bytes=_BLOCK)):
             yield _from_columns(table, name)
         return
-    first_line = 1
+    first_line, separator = 1, ""
     for block in read_blocks(path, encoding, _BLOCK):
         header = _HEADER.match(block) if first_line == 1 else None
         lines = split_lines(
             "\n" * header[0].count("\n") + block[header.end() :] if header else block
         )
-        parts = pc.extract_regex(lines, _LINE)
+        # Where there are tabs, a line without one, such as a title that ends in a year, is no count.
+        separator = separator or ("\t" if "\t" in block else " ")
+        parts = pc.extract_regex(lines, _WORDS + separator + _COUNT)
         wrong = pc.and_(parts.is_null(), pc.match_substring_regex(lines, f"[^{BLANK}]"))
         if (row := pc.index(wrong, True).as_py()) >= 0:
             raise InputError(
