@@ -150,5 +150,6 @@ class Bench:
             self.build_binary(name)
         config = kenlm.Config()
         config.show_progress = False
+        config.arpa_complain = kenlm.ARPALoadComplain.NONE
         binary = self.work / f"{name}.bin"
         return kenlm.Model(str(binary if binary.exists() else binary.with_suffix(".arpa")), config)

@@ -128,7 +128,7 @@ def merge(
     temp_dir: o.TempDir = None,
     format: o.Format = "table",
 ) -> None:
-    """Add up the counts of stores, and fit the first one's models again."""
+    """Add up the counts of stores, and refit the models."""
     _build_and_summarize(
         lambda: lmstore.merge(
             stores,

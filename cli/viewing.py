@@ -35,7 +35,7 @@ def plot(
     encoding: o.Encoding = "utf-8",
     prose: o.Prose = False,
 ) -> None:
-    """Draw Zipf's law, counts of counts, perplexity by order, or a histogram of perplexities."""
+    """Draw Zipf's law, counts of counts, or perplexities."""
     with lmstore.open(db) as store, progress_bar():
         store.plot(
             kind,

@@ -16,9 +16,11 @@ Floats = NDArray[np.float64]
 # 32 bits wide where the values fit, else 64.
 Integers = NDArray[np.signedinteger[Any]]
 
+_LARGEST_INT32 = 2**31 - 1
+
 
 def integer_type(largest: int) -> type[np.signedinteger[Any]]:
-    return np.int32 if largest < 2**31 else np.int64
+    return np.int32 if largest <= _LARGEST_INT32 else np.int64
 
 
 def offsets_of(sizes: Array) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -51,10 +52,10 @@ def is_spark_frame(source: object) -> bool:
 
 
 def check_order(order: int, highest: int = MAX_ORDER) -> int:
-    if not isinstance(order, int) or not 1 <= order <= highest:
+    if not isinstance(order, Integral) or not 1 <= order <= highest:
         hint = "" if highest == MAX_ORDER else " For a higher one, ingest the text again."
         raise UsageError(f"The order must be from 1 to {highest}, not {order!r}.{hint}")
-    return order
+    return int(order)
 
 
 def check_positive(name: str, value: float | None) -> None:

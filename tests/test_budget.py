@@ -4,16 +4,19 @@ import pytest
 from support import contents, random_sentences
 
 import lmstore
-from lmstore import workspace
+from lmstore import arrays, workspace
 from lmstore.budget import Budget
 
 A, B = random_sentences(1, 2000, words=300), random_sentences(2, 300, words=400)
 
 
-def test_every_job_gives_the_same_tables(make, tmp_path, monkeypatch):
+@pytest.mark.parametrize("wide", [False, True], ids=["32 bits", "64 bits, as past 2^31 rows"])
+def test_every_job_gives_the_same_tables(make, tmp_path, monkeypatch, wide):
     expected = make(A + B, order=4)
     expected.fit("katz", "katz")
     monkeypatch.setattr(workspace, "_ALWAYS_IN_MEMORY", 16)
+    if wide:
+        monkeypatch.setattr(arrays, "_LARGEST_INT32", -1)
     monkeypatch.setattr(Budget, "resident_bytes", 0)
     small = {"memory": "512MB", "temp_dir": tmp_path / "spill"}
     small["temp_dir"].mkdir()

@@ -126,14 +126,17 @@ USER_OBJECTS = """
 def test_the_users_objects_survive(path, write):
     edit(path, USER_OBJECTS)
     if write == "fit":
-        lmstore.open(path).fit("more")
+        with lmstore.open(path) as store:
+            store.fit("more")
     else:
-        lmstore.ingest(["one more cat"], path, **{write: True})
-    found = lmstore.open(path).snapshot.rows(
+        lmstore.ingest(["one more cat"], path, **{write: True}).close()
+    found = (store := lmstore.open(path)).snapshot.rows(
         "SELECT plus(twice), m, x, w1, (SELECT comment FROM duckdb_tables() WHERE table_name = 'links') "
         'FROM "z notes" JOIN links USING (id), mine.vocabulary, common'
     )
     assert found == [(3, "ok", 5, "cat", "kept")]
+    store.close()
+    edit(path, "INSERT INTO \"z notes\" (m) VALUES ('ok')")  # the sequence goes on where it was
 
 
 def client(path, sql, then):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ import pyarrow as pa
 
 from lmstore.errors import InputError
 from lmstore.limits import MAX_LINE_CHARACTERS
+
+log = logging.getLogger("lmstore")
 
 _SAMPLE_ROWS = 200
 _LATEST_HEADER = 30
@@ -124,6 +127,8 @@ def _check_header(layout: _Layout, name: str, wanted: str) -> None:
             f"{name} seems to have no header: its first row is {layout.delimiter.join(header)[:80]!r}. "
             f"Add a row that names a column {wanted!r}, or rename the file to .txt if it is plain text."
         )
+    if not is_named and len(header) == 1:
+        log.warning("Took the first row of %s, %r, for its header.", name, header[0])
 
 
 def is_number(cell: str) -> bool:
