@@ -67,6 +67,8 @@ def test_the_reference_pages_are_current():
 def test_the_streamlit_app(example, monkeypatch):
     testing = pytest.importorskip("streamlit.testing.v1", reason="needs the extra dev")
     monkeypatch.setenv("LMSTORE_DB", str(example.path))
+    # Streamlit leaves the app as __main__, which spawned processes would then run.
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     app = testing.AppTest.from_file(
         str(ROOT / "examples" / "streamlit_app.py"), default_timeout=60
     ).run()

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import duckdb
 import pytest
@@ -28,7 +29,15 @@ def leftovers(path):
 def start_writer(path):
     """A process that is in the middle of a write, waiting for more input."""
     command = [*LMSTORE, "ingest", "-", "--db", path, "--replace"]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    # A background job inherits Ctrl-C as ignored.
+    hear_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=hear_interrupts,
+    )
     process.stdin.write("some new text\n")
     process.stdin.flush()
     deadline = time.monotonic() + 60

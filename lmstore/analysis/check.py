@@ -10,6 +10,8 @@ from lmstore.storage.catalog import ModelEntry
 from lmstore.storage.schema import render
 from lmstore.storage.snapshot import Snapshot
 
+_EXAMPLES = 3
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -28,10 +30,12 @@ def check_store(snapshot: Snapshot) -> list[Finding]:
         )
         try:
             # Each check gives a row per fault, which says what is wrong.
-            [(faults, example)] = snapshot.rows(f"SELECT count(*), min(problem) FROM ({query})")
+            [(faults, example)] = snapshot.rows(
+                f"SELECT count(*), array_to_string(min(problem, {_EXAMPLES}), ' ') FROM ({query})"
+            )
         except duckdb.Error as error:
             faults, example = 1, f"Cannot be read: {str(error).splitlines()[0]}"
-        more = f" (and {faults - 1:,} more)" if faults > 1 else ""
+        more = f" (and {faults - _EXAMPLES:,} more)" if faults > _EXAMPLES else ""
         findings.append(Finding(name, not faults, f"{example}{more}" if faults else None))
     return findings
 
