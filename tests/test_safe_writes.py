@@ -36,7 +36,7 @@ def start_writer(path):
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=hear_interrupts,
+        preexec_fn=hear_interrupts,  # noqa: PLW1509
     )
     process.stdin.write("some new text\n")
     process.stdin.flush()
