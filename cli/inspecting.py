@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 import lmstore
 from lmstore.cli import options as o
@@ -40,13 +40,16 @@ def sql(
 def index(
     db: o.Db = o.STORE,
     model: o.ModelName = None,
+    short_histories: Annotated[
+        bool, Option("--short-histories", help="Also the indexes for short histories.")
+    ] = False,
     memory: o.Memory = None,
     temp_dir: o.TempDir = None,
     format: o.Format = "table",
 ) -> None:
     """Build the lookup index now."""
     with lmstore.open(db) as store, progress_bar():
-        path = store.index(model, memory=memory, temp_dir=temp_dir)
+        path = store.index(model, short_histories=short_histories, memory=memory, temp_dir=temp_dir)
     show(Rows(["index", "bytes"], [(str(path), path.stat().st_size)]), format)
 
 

@@ -32,7 +32,12 @@ class BoundModel:
         self.entry = entry
         self.tokenizer = snapshot.catalog.tokenizer
         self.prefix = snapshot.catalog.prefix
-        self.chooser = LookupChooser(snapshot, entry, lookup)
+        self.chooser = LookupChooser(snapshot, entry, lookup, self.order)
+        recomputes = entry.smoothing and entry.smoothing.recomputes_short_histories
+        # For each length of history that the stored values do not answer for.
+        self.short_choosers = [
+            LookupChooser(snapshot, entry, lookup, n) for n in range(1, self.order) if recomputes
+        ]
         self._derived: dict[Any, Any] = {}
         self._deriving = threading.RLock()
 
@@ -73,36 +78,36 @@ class BoundModel:
         recent = history[max(len(history) - self.order + 1, 0) :]
         return recent[-1 - recent[::-1].index(BOS) :] if BOS in recent else recent
 
-    def is_stored(self, history: list[str]) -> bool:
-        """Whether the stored values answer for this history, or it is a short one to recompute."""
-        method = self.entry.smoothing
-        recomputes = method and method.recomputes_short_histories
-        return not recomputes or len(history) >= self.order - 1 or BOS in history
+    def chooser_after(self, history: list[str]) -> LookupChooser:
+        if len(history) < len(self.short_choosers) and BOS not in history:
+            return self.short_choosers[len(history)]
+        return self.chooser
 
     def log10_prob(self, words: list[str], history: list[str]) -> float:
         """The chain rule over the words, with no markers added."""
         history = self.relevant(history)
         if words[0] == BOS and len(words) > 1:
             words, history = words[1:], [BOS]
-        index = self.chooser.index_for(len(words), one_off=True)
-        if index and self.is_stored(history) and words[-1] != BOS:
+        chooser = self.chooser_after(history)
+        index = chooser.index_for(len(words), one_off=True)
+        if not index or words[-1] == BOS:
+            query = f"SELECT sum(log10_prob) FROM {self.prefix}factors(?, ?, ?)"
+            return float(self.snapshot.value(query, [words, history, self.entry.model]))
+        if chooser is self.chooser or len(words) == 1:
             return index.log10_prob(words, history)
-        if index and len(words) == 1:
-            return float(self.distribution(history)[self.word_ids(words)[0]])
-        query = f"SELECT sum(log10_prob) FROM {self.prefix}factors(?, ?, ?)"
-        return float(self.snapshot.value(query, [words, history, self.entry.model]))
+        return index.log10_prob(words[:1], history) + self.log10_prob(
+            words[1:], history + words[:1]
+        )
 
     def distribution(self, history: list[str]) -> "Floats":
         """Every word's log10 probability after the history, by word id."""
-        from lmstore.lookup.distributions import after_short_history, by_sql
+        from lmstore.arrays import strings_of, to_numpy
 
         history = self.relevant(history)
-        index = self.chooser.index_for(_DISTRIBUTION_TOKENS, one_off=True)
-        if index is None:
-            return by_sql(self.snapshot, self.entry, history)
-        if self.is_stored(history):
-            return index.distribution(self.word_ids(history))
-        return after_short_history(self.snapshot, self.entry, index, self.word_ids(history))
+        if index := self.chooser_after(history).index_for(_DISTRIBUTION_TOKENS, one_off=True):
+            return index.distribution(index.word_ids(strings_of(history)))
+        query = f"SELECT log10_prob FROM {self.prefix}distribution(?, ?) ORDER BY word_id"
+        return to_numpy(self.snapshot.table(query, [history, self.entry.model])[0]).copy()
 
     def score_sentence(self, text: str) -> float:
         tokens = len(self.tokens(text))

@@ -73,7 +73,7 @@ def _describe_model(snapshot: Snapshot, entry: ModelEntry) -> ModelInfo:
         entry.is_default,
         entry.ngrams,
         dict(parameters),
-        index_path(snapshot.path, entry.fingerprint).is_file(),
+        index_path(snapshot.path, entry.fingerprint, entry.max_order).is_file(),
         entry.notes + (["Gives scores, not probabilities."] if entry.is_score else []),
         entry.recipe.get("mixture"),
     )

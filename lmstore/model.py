@@ -10,6 +10,7 @@ from lmstore.errors import UsageError
 from lmstore.model_tasks import ModelTasks
 from lmstore.results import Perplexity, Rows, power_of_ten
 from lmstore.settings import PathLike, Reading, Texts, is_spark_frame
+from lmstore.symbols import BOS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,11 +94,11 @@ class Model(ModelTasks):
 
         return ngrams_starting_with(self.bound(), prefix, n, k)
 
-    def answers_at_once(self, history: str) -> bool:
-        """Whether `prob` after this history takes microseconds, so that async code can call it."""
+    def answers_at_once(self, word: str, history: str) -> bool:
+        """Whether this call of `prob` takes microseconds, so that async code can call it."""
         model = self.bound()
-        index = model.chooser.index
-        return index is not None and index.is_warm and model.is_stored(model.tokens(history))
+        index, words = model.chooser_after(model.tokens(history)).index, model.tokens(word)
+        return index is not None and index.is_warm and len(words) == 1 and words != [BOS]
 
     def explain(self, text: str, history: str | None = None) -> "Explanation":
         """Derive a probability step by step.

@@ -138,10 +138,21 @@ class Store:
         return self.model(model).query(text, limit)
 
     def index(
-        self, model: str | None = None, *, memory: Size = None, temp_dir: PathLike | None = None
+        self,
+        model: str | None = None,
+        *,
+        short_histories: bool = False,
+        memory: Size = None,
+        temp_dir: PathLike | None = None,
     ) -> Path:
-        """Build a model's lookup index now, unless a current one is there. Returns its path."""
-        return self.bind((model, None)).chooser.build(Resources(memory, temp_dir))
+        """Build a model's lookup index now, unless a current one is there. Returns its path.
+
+        With `short_histories`, also those for histories of fewer than `order - 1` words.
+        """
+        bound, resources = self.bind((model, None)), Resources(memory, temp_dir)
+        for chooser in bound.short_choosers if short_histories else ():
+            chooser.build(resources)
+        return bound.chooser.build(resources)
 
     def fit(
         self,

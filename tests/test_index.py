@@ -94,3 +94,24 @@ def test_it_need_not_be_writable(store):
 def test_it_is_as_private_as_the_store(store):
     store.path.chmod(0o600)
     assert store.index().stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("method", ["modified-kneser-ney", "kneser-ney", "add-k"])
+def test_short_histories_have_indexes_of_their_own(make, method):
+    store = make(random_sentences(1), order=4, smoothing=method)
+    folder = store.index().parent
+    assert len(list(folder.glob("*.bin"))) == 1
+    by_sql, by_index = (store.model(lookup=way) for way in ("sql", "index"))
+    for history in ("", "w0", "w1 w0", "never", "never w0", "w0 </s>"):
+        assert by_index.next(history, 30).equals(by_sql.next(history, 30))
+        for words in ("w2", "never", "w0 w1 w0 w2 w1", "w0 <s> w1", "<s>"):
+            expected = by_sql.log10_prob(words, history)
+            assert by_index.log10_prob(words, history) == pytest.approx(expected, abs=1e-12)
+    assert len(list(folder.glob("*.bin"))) == 4
+    store.fit("default", "mle")
+    assert not folder.exists()
+
+
+def test_they_can_be_built_ahead(store, cli):
+    assert cli("index", "--short-histories", "--db", store.path).code == 0
+    assert all(chooser.open() for chooser in store.model().bound().short_choosers)

@@ -40,9 +40,10 @@ def test_long_lines_are_read_in_windows(monkeypatch):
     model = load(CAUSAL)
     monkeypatch.setattr(model, "_longest", 8)
     windows = list(model._windows(list(range(30))))
-    assert [read for _, reads in windows for _, read in reads] == list(range(1, 30))
+    assert [read for _, _, reads in windows for read in reads] == list(range(1, 30))
     assert all(
-        row[place] + 1 == read and len(row) <= 8 for row, reads in windows for place, read in reads
+        [known + 1 for known in row[first:]] == reads and len(row) <= 8
+        for row, first, reads in windows
     )
 
 

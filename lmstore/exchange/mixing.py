@@ -22,6 +22,7 @@ from lmstore.lookup.sql import SqlLookup
 from lmstore.results import power_of_ten
 from lmstore.scoring import number_words, require_text
 from lmstore.settings import DEFAULT_MODEL
+from lmstore.statistics import Statistics
 from lmstore.storage.catalog import write_model
 from lmstore.storage.listed import read_listed
 from lmstore.storage.tables import as_log10, write_ngrams
@@ -29,7 +30,6 @@ from lmstore.storage.writing import Draft
 from lmstore.symbols import BOS_ID, UNK_ID
 from lmstore.text.sources import TextBatch
 from lmstore.train.listed import Family, normalizing_backoffs, probabilities, write_values
-from lmstore.train.statistics import Statistics
 from lmstore.train.union import unite_levels
 from lmstore.train.vocabulary import unite_vocabularies
 from lmstore.trie import Block, Level, Values, context_blocks, word_columns

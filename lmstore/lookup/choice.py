@@ -30,14 +30,18 @@ _BYTES_PER_NGRAM = 16
 
 
 class LookupChooser:
-    """Uses SQL until the work that it did, plus the work ahead, would have paid for the index."""
+    """Uses SQL until the work that it did, plus the work ahead, would have paid for the index.
 
-    def __init__(self, snapshot: Snapshot, entry: ModelEntry, mode: str | None) -> None:
+    With an `order` below the model's, it chooses for short histories of `order - 1` words.
+    """
+
+    def __init__(self, snapshot: Snapshot, entry: ModelEntry, mode: str | None, order: int) -> None:
         if mode not in (None, *LOOKUPS):
             raise UsageError(f"There is no lookup {mode!r}. Choose one of {', '.join(LOOKUPS)}.")
         self.mode = mode or "auto"
         self.index: IndexLookup | None = None
-        self.path = index_path(snapshot.path, entry.fingerprint)
+        self.path = index_path(snapshot.path, entry.fingerprint, order)
+        self._order = order
         self._snapshot = snapshot
         self._entry = entry
         self._sql_seconds = 0.0
@@ -59,7 +63,7 @@ class LookupChooser:
             return self.index
         if self.mode == "index":
             return self.open_or_build()
-        ngrams = sum(self._entry.ngrams)
+        ngrams = sum(self._entry.ngrams[: self._order])
         scan = min(tokens * _SCAN_PER_TOKEN, ngrams * _SCAN_PER_NGRAM)
         self._sql_seconds += _QUERY + scan + tokens * _QUERY_PER_TOKEN
         if self._sql_seconds > _OPEN + ngrams * _BUILD_PER_NGRAM:
@@ -143,12 +147,14 @@ class LookupChooser:
     def _write(self, file: IO[bytes], memory: Size, folder: Path) -> None:
         from lmstore.budget import Budget
         from lmstore.lookup.index_build import write_index
+        from lmstore.lookup.index_file import IndexWriter
         from lmstore.workspace import Workspace
 
         workspace = Workspace(Budget.of(memory), folder)
         # Without an explicit budget, other threads' queries keep their memory.
         with self._snapshot.limited(workspace.budget.duckdb_bytes if memory else None):
-            write_index(file, self._key(), self._snapshot, self._entry, workspace)
+            writer = IndexWriter(file, self._key())
+            write_index(writer, self._snapshot, self._entry, self._order, workspace)
 
     def _load(self, file: IO[bytes]) -> bool:
         from lmstore.lookup.index import IndexLookup
@@ -160,4 +166,4 @@ class LookupChooser:
 
     def _key(self) -> str:
         # The vocabulary is the one input that users can edit in place.
-        return f"{self._entry.fingerprint}-{self._snapshot.vocabulary_hash()}"
+        return f"{self._entry.fingerprint}-{self._order}-{self._snapshot.vocabulary_hash()}"

@@ -1,7 +1,5 @@
 """Derive the index from a model's stored values."""
 
-from typing import IO
-
 import numpy as np
 
 from lmstore.arrays import Array, Ids, Integers, offsets_of, string_parts
@@ -20,6 +18,7 @@ from lmstore.lookup.layout import (
     slot_cells,
     slots_for,
 )
+from lmstore.lookup.short_histories import read_at_order
 from lmstore.storage.arrays import read_words
 from lmstore.storage.catalog import ModelEntry
 from lmstore.storage.listed import read_listed
@@ -30,14 +29,17 @@ from lmstore.workspace import Workspace
 
 
 def write_index(
-    file: IO[bytes], key: str, snapshot: Snapshot, entry: ModelEntry, workspace: Workspace
+    writer: IndexWriter, snapshot: Snapshot, entry: ModelEntry, order: int, workspace: Workspace
 ) -> None:
-    writer = IndexWriter(file, key)
-    _write_cells(writer, *read_listed(snapshot, entry, workspace), workspace)
+    """Below the model's own order, the index is for histories of just `order - 1` words."""
+    if order < entry.max_order:
+        _write_cells(writer, *read_at_order(snapshot, entry, order, workspace), workspace)
+    else:
+        _write_cells(writer, *read_listed(snapshot, entry, workspace), workspace)
     blob, offsets = string_parts(read_words(snapshot))
     table = new_table(len(offsets))
     fill_table(blob, offsets, table)
-    writer.add("unseen", np.array(entry.unseen_log10_backoffs, np.float64))
+    writer.add("unseen", np.array(entry.unseen_log10_backoffs[:order], np.float64))
     writer.add("table", table)
     writer.add("blob", blob)
     writer.add("offsets", offsets)

@@ -17,8 +17,8 @@ from lmstore.tasks.filling import Question, check_choices, choice_rows, split_at
 # Each token of a batch has a logit for every word, which is what takes the memory.
 _TOKENS_AT_ONCE = 1024
 
-# A row of input ids, and the positions to read with the id to read at each.
-Request = tuple[list[int], list[tuple[int, int]]]
+# A row of input ids, the first position to read, and the ids to read from there on.
+Request = tuple[list[int], int, list[int]]
 
 
 class _Transformer:
@@ -33,22 +33,23 @@ class _Transformer:
     def _encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)  # type: ignore[no-any-return]
 
-    def _log10_rows(self, rows: list[list[int]]) -> torch.Tensor:
+    def _logits(self, rows: list[list[int]]) -> torch.Tensor:
         longest = max(map(len, rows))
         ids = torch.tensor([row + [0] * (longest - len(row)) for row in rows])
         mask = torch.arange(longest) < torch.tensor(list(map(len, rows)))[:, None]
         with torch.inference_mode():
-            logits = self._network(input_ids=ids, attention_mask=mask.long()).logits
-            return logits.float().log_softmax(-1).div_(math.log(10))
+            logits: torch.Tensor = self._network(input_ids=ids, attention_mask=mask.long()).logits
+        return logits
 
     def _read(self, requests: list[Request]) -> Floats:
         """The summed log10 probabilities that each request asks for."""
         sums, done = np.zeros(len(requests)), 0
-        for batch in _batches([len(row) for row, _ in requests]):
-            log10_probs = self._log10_rows([requests[i][0] for i in batch])
+        for batch in _batches([len(row) for row, _, _ in requests]):
+            logits = self._logits([requests[i][0] for i in batch])
             for row, i in enumerate(batch):
-                positions, ids = zip(*requests[i][1], strict=True)
-                sums[i] = log10_probs[row, list(positions), list(ids)].double().sum().item()
+                _, first, ids = requests[i]
+                log_probs = logits[row, first : first + len(ids)].float().log_softmax(-1)
+                sums[i] = log_probs[range(len(ids)), ids].double().sum().item() / math.log(10)
             done += len(batch)
             report(f"Scoring with {self._name}", done, len(requests))
         return sums
@@ -106,7 +107,7 @@ class CausalModel(_Transformer):
         while scored < len(ids):
             first = 0 if scored == 1 else scored - self._longest // 2
             end = min(first + self._longest + 1, len(ids))
-            yield ids[first : end - 1], [(i - first - 1, ids[i]) for i in range(scored, end)]
+            yield ids[first : end - 1], scored - first - 1, ids[scored:end]
             scored = end
 
     def _score_gaps(self, gaps: list[tuple[str, str, str]]) -> Floats:
@@ -137,7 +138,7 @@ class MaskedModel(_Transformer):
             for known, piece in enumerate(pieces):
                 masks = [self._tokenizer.mask_token_id] * (len(pieces) - known)
                 requests.append(
-                    (before + pieces[:known] + masks + after, [(len(before) + known, piece)])
+                    (before + pieces[:known] + masks + after, len(before) + known, [piece])
                 )
                 owners.append(owner)
         return np.bincount(owners, self._read(requests), len(gaps)).astype(np.float64)
@@ -145,7 +146,8 @@ class MaskedModel(_Transformer):
     def _score_vocabulary(self, text: str) -> tuple[list[str], Floats]:
         tokenizer = self._tokenizer
         before, after = self._around(*split_at_gap(text), 1)
-        log10_probs = self._log10_rows([[*before, tokenizer.mask_token_id, *after]])[0, len(before)]
+        logits = self._logits([[*before, tokenizer.mask_token_id, *after]])[0, len(before)]
+        log10_probs = logits.float().log_softmax(-1) / math.log(10)
         ids = sorted(set(range(len(tokenizer))) - set(tokenizer.all_special_ids))
         words = [word.strip() for word in tokenizer.batch_decode([[i] for i in ids])]
         return words, log10_probs[ids].double().numpy()

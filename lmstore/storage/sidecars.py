@@ -10,14 +10,14 @@ def beside(store: Path, suffix: str) -> Path:
     return target.with_name(target.name + suffix)
 
 
-def index_path(store: Path, fingerprint: str) -> Path:
-    return beside(store, ".index") / f"{fingerprint}.bin"
+def index_path(store: Path, fingerprint: str, order: int) -> Path:
+    return beside(store, ".index") / f"{fingerprint}.{order}.bin"
 
 
 def remove_stale_indexes(store: Path, current_fingerprints: Collection[str]) -> None:
     folder = beside(store, ".index")
     with suppress(OSError):
         for file in folder.glob("?" * 32 + ".*"):
-            if file.stem not in current_fingerprints:
+            if file.name.partition(".")[0] not in current_fingerprints:
                 file.unlink()
         folder.rmdir()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from lmstore.statistics import Statistics
 from lmstore.storage.arrays import read_levels, read_words
 from lmstore.storage.catalog import Catalog, write_meta
 from lmstore.storage.snapshot import Snapshot
@@ -13,7 +14,6 @@ from lmstore.text.tokenizers import Tokenizer
 from lmstore.train.fitting import make_model
 from lmstore.train.ledger import Source, read_sources, write_sources
 from lmstore.train.recipes import Recipe
-from lmstore.train.statistics import Statistics
 from lmstore.train.union import unite_levels
 from lmstore.train.vocabulary import unite_vocabularies
 from lmstore.trie import Level

@@ -6,11 +6,11 @@ import numpy as np
 
 from lmstore.arrays import Array, Floats, take
 from lmstore.formulas import Formulas, estimate_order
+from lmstore.statistics import Statistics
 from lmstore.storage.tables import appending_values, as_log10
 from lmstore.storage.writing import Draft
 from lmstore.symbols import BOS_ID
 from lmstore.train.parameters import Parameters
-from lmstore.train.statistics import Statistics
 from lmstore.trie import Block, context_blocks
 
 

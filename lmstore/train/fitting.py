@@ -3,6 +3,7 @@
 import uuid
 from dataclasses import asdict, replace
 
+from lmstore.statistics import Statistics
 from lmstore.storage.arrays import read_values
 from lmstore.storage.catalog import ModelEntry, next_model_id, write_model
 from lmstore.storage.snapshot import ALIAS
@@ -12,7 +13,6 @@ from lmstore.train.listed import write_values
 from lmstore.train.parameters import derive_parameters
 from lmstore.train.pruning import Pruning, prune
 from lmstore.train.recipes import Recipe, as_rows
-from lmstore.train.statistics import Statistics
 from lmstore.trie import Values
 
 

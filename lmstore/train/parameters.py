@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from lmstore.errors import UsageError
 from lmstore.methods import TOP_PREFIX, Method
+from lmstore.statistics import Statistics
 from lmstore.storage.writing import Draft
-from lmstore.train.statistics import Statistics
 
 # From (order, name) to the value.
 Values = dict[tuple[int, str], float]

@@ -9,10 +9,10 @@ import numpy as np
 from lmstore.arrays import Array, Floats
 from lmstore.errors import UsageError
 from lmstore.settings import check_positive
+from lmstore.statistics import Statistics
 from lmstore.storage.tables import as_log10
 from lmstore.symbols import BOS_ID, EOS_ID
 from lmstore.train.listed import Family, normalizing_backoffs, probabilities
-from lmstore.train.statistics import Statistics
 from lmstore.trie import Block, Values, context_blocks
 
 _TINY = 1e-12

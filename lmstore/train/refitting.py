@@ -13,6 +13,7 @@ from lmstore.lookup.sql import SqlLookup
 from lmstore.methods import DEFAULT_METHOD, TOP_PREFIX, find_method
 from lmstore.scoring import Scored, number_words, require_text, score_together
 from lmstore.settings import Reading, Resources, Texts, check_order
+from lmstore.statistics import Statistics
 from lmstore.storage.arrays import read_levels, read_values
 from lmstore.storage.catalog import ModelEntry, write_model
 from lmstore.storage.writing import Draft, write_store
@@ -21,7 +22,6 @@ from lmstore.train.fitting import make_model, remove_model, write_pruned
 from lmstore.train.parameters import Given, Values, check_parameter, derive_parameters, read_given
 from lmstore.train.pruning import Pruning
 from lmstore.train.recipes import Recipe, check_model_name
-from lmstore.train.statistics import Statistics
 from lmstore.train.tuning import tune_parameters
 
 log = logging.getLogger("lmstore")

@@ -7,10 +7,10 @@ import numpy as np
 from lmstore.arrays import Array, Floats, Ids, to_table
 from lmstore.formulas import context_statistics
 from lmstore.methods import Method, as_literals
+from lmstore.statistics import Statistics
 from lmstore.storage.writing import Draft
 from lmstore.symbols import BOS_ID
 from lmstore.train.parameters import Parameters, Values
-from lmstore.train.statistics import Statistics
 from lmstore.trie import children_of, ngram_rows
 
 # More tokens than this hardly move a few dozen parameters.

@@ -43,7 +43,7 @@ def add_routes(app: FastAPI, store: Store) -> None:
     async def prob(word: Text, history: Text = "", model: ModelName = None) -> Response:
         """The probability of a word after a history. No sentence markers are added."""
         # The index answers in microseconds, less than it takes to hand over to a thread.
-        if not store.is_outdated and (lm := store.model(model)).answers_at_once(history):
+        if not store.is_outdated and (lm := store.model(model)).answers_at_once(word, history):
             log10_prob = lm.log10_prob(word, history)
         else:
             log10_prob = await run_in_threadpool(lambda: current(model).log10_prob(word, history))

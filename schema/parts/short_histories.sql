@@ -45,18 +45,21 @@ lm__contexts AS (
 )
 {% endmacro %}
 
-{# Over the walk's columns and those of lm__contexts: the columns c and lower. #}
+{# Over the walk's columns and those of lm__contexts: the columns c, log10_lower and lower. #}
 {% macro inputs() %}
 coalesce([{{ each("c{i}", order) }}][n], 0) AS c,
-CASE n WHEN 1 THEN 1 / v
+CASE n WHEN 1 THEN -log10(v)
 {% for n in range(2, order) %}
-    WHEN {{ n }} THEN pow(10, {{ log10_prob(n - 1) }})
+    WHEN {{ n }} THEN {{ log10_prob(n - 1) }}
 {% endfor %}
-END AS lower
+END AS log10_lower,
+pow(10, log10_lower) AS lower
 {% endmacro %}
 
+{# Rounded to 32 bits, as a stored model of order n would be. #}
 {% macro final_log10_prob() %}
 CASE WHEN n IS NULL OR x0 = {{ BOS_ID }} THEN {{ log10_prob(order) }}
-    ELSE {{ p }}log10({{ by_method("prob", recomputing, top_parameters(recomputing)) }})
+    WHEN c = 0 AND n > 1 THEN log10_lower + {{ p }}log10(weight)::FLOAT
+    ELSE {{ p }}log10({{ by_method("prob", recomputing, top_parameters(recomputing)) }})::FLOAT
 END
 {% endmacro %}

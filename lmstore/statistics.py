@@ -1,4 +1,4 @@
-"""Stage 3: a trie of counts in; the statistics that smoothing formulas take out.
+"""A trie of counts in; the statistics that smoothing formulas take out.
 
 `schema/private/estimates.sql` derives the same statistics by joins. Here they are lined up with
 the rows, so that fitting needs no join and no sort.
