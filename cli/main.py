@@ -13,15 +13,7 @@ import typer
 from lmstore.cli import building, inspecting, modelling, scoring, tasks, viewing
 from lmstore.errors import LmstoreError, UsageError
 
-app = typer.Typer(
-    help="N-gram language models in a DuckDB file.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
+_COMMANDS = (
     building.ingest,
     scoring.query,
     scoring.score,
@@ -46,8 +38,7 @@ for command in (
     tasks.filter_,
     viewing.plot,
     viewing.serve,
-):
-    app.command(command.__name__.rstrip("_"))(command)
+)
 
 
 def _print_version(wanted: bool) -> None:
@@ -58,7 +49,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _version: Annotated[
         bool,
@@ -67,6 +57,23 @@ def _options(
         ),
     ] = False,
 ) -> None: ...
+
+
+def make_app(wanted: str | None = None) -> typer.Typer:
+    """Typer inspects every command that it has, so a known one comes alone."""
+    app = typer.Typer(
+        help="N-gram language models in a DuckDB file.",
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    commands = {command.__name__.rstrip("_"): command for command in _COMMANDS}
+    for name in [wanted] if wanted in commands else commands:
+        app.command(name)(commands[name])
+    return app
 
 
 def main() -> None:
@@ -79,12 +86,14 @@ def main() -> None:
     # Collecting garbage among the libraries' objects, at start and exit, is a sixth of a query.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # NumPy's and SciPy's idle threads would spin for a tenth of a second each.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     run(sys.argv[1:])
 
 
 def run(arguments: list[str]) -> None:
     try:
-        app(arguments, prog_name="lmstore")
+        make_app(*arguments[:1])(arguments, prog_name="lmstore")
     except LmstoreError as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except Exception as error:

@@ -16,7 +16,11 @@ Floats = NDArray[np.float64]
 # 32 bits wide where the values fit, else 64.
 Integers = NDArray[np.signedinteger[Any]]
 
+# DuckDB stores and scans this many rows as one.
+ROW_GROUP = 122_880
+
 _LARGEST_INT32 = 2**31 - 1
+_SHORT_RUN = 8
 
 
 def integer_type(largest: int) -> type[np.signedinteger[Any]]:
@@ -28,6 +32,24 @@ def offsets_of(sizes: Array) -> NDArray[np.int64]:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
+
+
+def as_log10(probabilities: Floats) -> Array:
+    """In 32 bits, as they are stored."""
+    with np.errstate(divide="ignore"):
+        # The natural logarithm takes half the time.
+        logs = np.log(probabilities)
+    return np.multiply(logs, 1 / np.log(10), out=np.empty(len(logs), np.float32))  # type: ignore[no-any-return]
+
+
+def nullable(values: Array) -> pa.Array:
+    """The values as an Arrow array, with null for NaN."""
+    is_missing = np.isnan(values)
+    if not is_missing.any():
+        return to_arrow(values)
+    buffers = np.packbits(~is_missing, bitorder="little"), np.ascontiguousarray(values)
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), list(map(pa.py_buffer, buffers)))
 
 
 def to_arrow(values: Array) -> pa.Array:
@@ -94,16 +116,24 @@ def take(table: Array, keys: Integers) -> Array:
     return values
 
 
+def repeated(values: Array, starts: Integers) -> Array:
+    """Each value for the length of its run. The runs are cut at `starts`, which begin with 0."""
+    filled = np.empty(int(starts[-1]) + _SHORT_RUN, values.dtype)
+    _fill_runs(filled, values, starts)
+    return filled[:-_SHORT_RUN]
+
+
 def owners_of(starts: Integers) -> Ids:
-    """For runs cut at `starts`, which begin with 0, the run that each element is in."""
-    owners = np.zeros(int(starts[-1]) + 1, np.int32)
-    _number_runs(owners, starts)
-    return owners[:-1]
+    """The run that each element is in."""
+    return repeated(np.arange(len(starts) - 1, dtype=np.int32), starts)
 
 
 @kernel
-def _number_runs(owners: Ids, starts: Integers) -> None:
-    for run in range(len(starts)):
-        owners[at(starts[run])] = run
-    for i in range(1, len(owners)):
-        owners[i] = max(owners[i], owners[i - 1])
+def _fill_runs(filled: Array, values: Array, starts: Integers) -> None:
+    for run in range(len(values)):
+        start, value = int(starts[run]), values[run]
+        # Writing too much is cheaper than a branch on the length. The next run overwrites it.
+        for i in range(_SHORT_RUN):
+            filled[at(start + i)] = value
+        for i in range(start + _SHORT_RUN, starts[run + 1]):
+            filled[at(i)] = value

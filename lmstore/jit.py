@@ -22,6 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # A call on more elements than this is always compiled.
 _LARGEST_INTERPRETED = 20_000
+_SURELY_COMPILED = 10 * _LARGEST_INTERPRETED
 # Interpreting stops when it has cost as much as loading Numba would, or then one more kernel.
 _NUMBA_SECONDS, _KERNEL_SECONDS = 0.6, 0.02
 
@@ -102,8 +103,19 @@ class Kernel(Generic[P, R]):
             return numba.njit(**options)(self._function)
 
 
+def expect_work(elements: int) -> None:
+    """If the work will need Numba, load it now on a thread, while the caller waits for files."""
+    if not Kernel._numba_is_loaded and elements > _SURELY_COMPILED:  # noqa: SLF001
+        threading.Thread(target=_nothing.specialized).start()
+
+
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     return Kernel(function)
+
+
+@kernel
+def _nothing() -> None:
+    """Loading any kernel loads the parts of Numba that all of them need."""
 
 
 @functools.cache

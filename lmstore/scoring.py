@@ -2,11 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import Array, Bytes, Floats, Ids, look_up, offsets_of, to_arrow, to_table
+from lmstore.arrays import (
+    Array,
+    Bytes,
+    Floats,
+    Ids,
+    look_up,
+    nullable,
+    offsets_of,
+    to_arrow,
+    to_table,
+)
 from lmstore.errors import InputError
 from lmstore.jit import kernel
 from lmstore.lookup.choice import LookupChooser
@@ -59,15 +70,8 @@ def score_batches(
         if not lookup.prefers_large_batches:
             break
         yield from score_together(group, tokenizer, lookup)
-    yield from ordered_map(
-        lambda batch: score_together([batch], tokenizer, lookup)[0], _chain(group, batches)
-    )
-
-
-def _chain(first: list[TextBatch], rest: Iterator[TextBatch]) -> Iterator[TextBatch]:
-    while first:
-        yield first.pop(0)
-    yield from rest
+    batches = chain(group, batches)
+    yield from ordered_map(lambda batch: score_together([batch], tokenizer, lookup)[0], batches)
 
 
 def number_words(
@@ -120,12 +124,6 @@ def _add_up(ids: Ids, log10_probs: Floats, offsets: Array, sums: Floats, counts:
         sums[0, row], sums[1, row] = total, known
         counts[0, row] = offsets[row + 1] - offsets[row] - sentences
         counts[1, row], counts[2, row] = oovs, sentences
-
-
-def nullable(values: Floats) -> pa.Array:
-    """The values as an Arrow array, with null for NaN."""
-    valid = pa.py_buffer(np.packbits(~np.isnan(values), bitorder="little"))
-    return pa.Array.from_buffers(pa.float64(), len(values), [valid, pa.py_buffer(values)])
 
 
 def perplexities(log10_probs: Floats, tokens: Array) -> Floats:

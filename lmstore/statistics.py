@@ -4,9 +4,12 @@
 the rows, so that fitting needs no join and no sort.
 """
 
+import functools
+
 import numpy as np
 
 from lmstore.arrays import Array, Integers, tally
+from lmstore.jit import kernel
 from lmstore.symbols import BOS_ID
 from lmstore.trie import Level, row_blocks, suffix_rows
 from lmstore.workspace import Workspace
@@ -21,7 +24,6 @@ class Statistics:
         self.levels = levels
         self.workspace = workspace
         self._suffixes: list[Integers] = [np.zeros(len(levels[0]), np.int32)]
-        self._continuations: dict[int, Integers] = {}
 
     @property
     def predictable_words(self) -> int:
@@ -41,17 +43,26 @@ class Statistics:
         assert raw is not None
         if n == 1 and not continuation:
             return np.where(self.levels[0].words == BOS_ID, 0, raw)
-        if continuation and n not in self._continuations:
-            counts = self.workspace.zeros(len(raw), raw.dtype)
-            suffixes = self.suffixes(n + 1)
-            for rows in row_blocks(len(suffixes)):
-                tally(suffixes[rows], counts)
-                self.workspace.release_pages()
-            # Nothing precedes <s>, so what starts with it keeps its raw count.
-            starting = self.sentence_starts(n)
-            counts[starting] = raw[starting] if n > 1 else 0
-            self._continuations[n] = counts
-        return self._continuations[n] if continuation else raw
+        return self._continuations[n - 1] if continuation else raw
+
+    @functools.cached_property
+    def _continuations(self) -> list[Integers]:
+        """For each order below the top. Threads cannot share an order, so each takes its own."""
+        orders = range(len(self.levels) - 1, 0, -1)
+        jobs = [(n, self.suffixes(n + 1)) for n in orders]
+        return list(self.workspace.map("Counting continuations", self._count_preceding, jobs))[::-1]
+
+    def _count_preceding(self, job: tuple[int, Integers]) -> Integers:
+        n, suffixes = job
+        raw = self.counts(n, continuation=False)
+        counts = self.workspace.zeros(len(raw), raw.dtype)
+        for rows in row_blocks(len(suffixes)):
+            tally(suffixes[rows], counts)
+            self.workspace.release_pages()
+        # Nothing precedes <s>, so what starts with it keeps its raw count.
+        starting = self.sentence_starts(n)
+        counts[starting] = raw[starting]
+        return counts
 
     def sentence_starts(self, n: int) -> slice:
         """The rows of the n-grams that start with `<s>`."""
@@ -60,20 +71,26 @@ class Statistics:
             first, end = int(level.starts[first]), int(level.starts[end])
         return slice(first, end)
 
-    def is_whole(self, contexts: Array, n: int, order: int) -> Array:
-        """Whether each context of order n is all the history that a model of `order` can have."""
-        starting = self.sentence_starts(n - 1)
-        return (n == order) | ((starting.start <= contexts) & (contexts < starting.stop))  # type: ignore[no-any-return]
+    def whole_contexts(self, n: int, order: int) -> slice:
+        """The contexts of order n that are all the history that a model of `order` can have."""
+        everything = slice(0, len(self.levels[n - 1].starts) - 1)
+        return everything if n == order else self.sentence_starts(n - 1)
 
     def counts_of_counts(self, n: int, continuation: bool) -> dict[str, int]:
         counts = self.counts(n, continuation)
-        totals = np.zeros(LARGEST_COUNT_OF_COUNTS + 1, np.int64)
-
-        def summarize(rows: slice) -> Array:
-            block = counts[rows]
-            times = (np.count_nonzero(block == r) for r in range(1, LARGEST_COUNT_OF_COUNTS + 1))
-            return np.array([block.sum(dtype=np.int64), *times])
-
-        for part in self.workspace.map(f"Estimating {n}-grams", summarize, row_blocks(len(counts))):
-            totals += part
+        blocks = [counts[rows] for rows in row_blocks(len(counts))]
+        parts = self.workspace.map(f"Estimating {n}-grams", _count_counts, blocks)
+        totals = sum(parts, np.zeros(LARGEST_COUNT_OF_COUNTS + 1, np.int64))
         return {f"t{r}" if r else "tokens": int(total) for r, total in enumerate(totals)}
+
+
+@kernel
+def _count_counts(counts: Integers) -> Array:
+    """The sum, and then how many are 1, 2, ..."""
+    totals = np.zeros(LARGEST_COUNT_OF_COUNTS + 1, np.int64)
+    for r in range(len(totals)):
+        total = 0
+        for i in range(len(counts)):
+            total += int(counts[i] == r) if r else int(counts[i])
+        totals[r] = total
+    return totals

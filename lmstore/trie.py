@@ -10,13 +10,20 @@ from itertools import pairwise
 
 import numpy as np
 
-from lmstore.arrays import Array, Ids, Integers, integer_type, offsets_of, owners_of, take
+from lmstore.arrays import (
+    ROW_GROUP,
+    Array,
+    Ids,
+    Integers,
+    integer_type,
+    offsets_of,
+    repeated,
+)
 from lmstore.jit import at, kernel, prefetch
 from lmstore.symbols import BOS_ID
 from lmstore.workspace import Workspace
 
-# A multiple of DuckDB's row group size.
-BLOCK_ROWS = 4 * 122_880
+BLOCK_ROWS = 4 * ROW_GROUP
 _SEARCHES = 128
 
 
@@ -72,14 +79,19 @@ def row_blocks(length: int, rows: int = BLOCK_ROWS) -> list[slice]:
 
 def word_columns(levels: list[Level], rows: slice) -> list[Ids]:
     """The words w1 ... wn of a run of rows in the last of the levels."""
-    level = levels[-1]
-    if len(levels) == 1 or rows.start == rows.stop:
-        return [level.words[rows]] * len(levels)
-    ends = np.array([rows.start, rows.stop - 1], level.starts.dtype)
-    first, last = (np.searchsorted(level.starts, ends, "right") - 1).tolist()
-    owners = owners_of(np.clip(level.starts[first : last + 2], rows.start, rows.stop) - rows.start)
-    contexts = word_columns(levels[:-1], slice(first, last + 1))
-    return [*(take(column, owners) for column in contexts), level.words[rows]]
+    columns = [levels[-1].words[rows]]
+    if rows.start == rows.stop:
+        return columns * len(levels)
+    cuts = None
+    for level, below in pairwise(reversed(levels)):
+        ends = np.array([rows.start, rows.stop - 1], level.starts.dtype)
+        first, last = (np.searchsorted(level.starts, ends, "right") - 1).tolist()
+        starts = level.starts[first : last + 2] - rows.start
+        starts[0], starts[-1] = 0, rows.stop - rows.start
+        # Where the descendants of each row of `below` start among the rows that were asked for.
+        cuts, rows = starts if cuts is None else cuts.take(starts), slice(first, last + 1)
+        columns.append(repeated(below.words[rows], cuts))
+    return columns[::-1]
 
 
 def suffix_rows(levels: list[Level], context_suffixes: Integers, workspace: Workspace) -> Integers:
@@ -93,7 +105,7 @@ def suffix_rows(levels: list[Level], context_suffixes: Integers, workspace: Work
     suffixes = workspace.zeros(len(level), integer_type(len(below)))
 
     def link(block: Block) -> None:
-        parents = take(context_suffixes[block.contexts], owners_of(block.starts(level)))
+        parents = repeated(context_suffixes[block.contexts], block.starts(level))
         find_children(parents, level.words[block.rows], below, suffixes[block.rows])
 
     workspace.run(f"Linking {len(levels)}-grams", link, context_blocks(level))
@@ -189,9 +201,9 @@ def ngram_rows(levels: list[Level], ids: Ids) -> list[Array]:
     return rows
 
 
-def children_of(level: Level, contexts: Array) -> tuple[Array, Array]:
+def children_of(starts: Integers, contexts: Array) -> tuple[Array, Array]:
     """The rows of the contexts' children, and where each context's begin. Context -1 has none."""
-    firsts = level.starts[np.maximum(contexts, 0)]
-    sizes = level.starts[contexts + 1] - firsts
-    starts = offsets_of(sizes)
-    return np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], sizes), starts
+    firsts = starts[np.maximum(contexts, 0)]
+    sizes = starts[contexts + 1] - firsts
+    cuts = offsets_of(sizes)
+    return np.arange(cuts[-1]) + np.repeat(firsts - cuts[:-1], sizes), cuts

@@ -15,7 +15,7 @@ from lmstore.storage.catalog import FORMAT_VERSION
 # Each may import only from those before it.
 LAYERS = """
     errors symbols limits progress parallel results cells extras jit settings arrays budget workspace
-    trie statistics methods text storage formulas info lookup scoring adapt bound query train
+    trie kinds statistics methods text storage formulas info lookup scoring adapt bound query train
     exchange analysis tasks neural plots spark kenlm_style model_tasks model store building __init__
     web cli __main__
 """.split()

@@ -155,16 +155,16 @@ class _FromCounts:
             count, total = int(counts[words == word].sum()), int(counts.sum())
             # The word itself comes last once more, so that it is there even if it was not seen.
             rows, lower_prob = np.append(words, word), float(lower[word])
-            weights, probs = estimate_order(
+            found = estimate_order(
                 self._formulas(n, whole, context),
                 np.append(counts, 0),
                 lower[rows],
                 np.array([0, len(rows)]),
-                np.array([whole]),
+                range(whole),
             )
             # Only these words can follow a longer context.
-            lower[word], lower[words] = probs[-1], probs[:-1]
-            prob, weight = float(lower[word]), float(weights[0])
+            lower[word], lower[words] = found.probs[-1], found.probs[:-1]
+            prob, weight = float(lower[word]), float(found.kind_weights[0])
             uses_lower = self._method.interpolates or not count
             if self._method.is_score and n == 1 and not count:
                 lower_prob = prob / weight

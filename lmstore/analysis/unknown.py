@@ -57,7 +57,7 @@ class SpellingModel:
                 known = np.concatenate(tables)
                 starts = np.arange(len(contexts) + 1) * _BYTES
                 lower = known[self._rows[contexts]].ravel()
-                _, probs = estimate_order(formulas, counts, lower, starts, np.empty(0))
+                probs = estimate_order(formulas, counts, lower, starts, range(0)).probs
                 self._rows[contexts] = len(known) + np.arange(len(contexts))
                 tables.append(probs.reshape(-1, _BYTES))
         self._log10_probs = np.log10(np.concatenate(tables))

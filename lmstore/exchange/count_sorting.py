@@ -13,11 +13,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import integer_type, strings_of, to_numpy, to_table
+from lmstore.arrays import Array, integer_type, strings_of, to_numpy, to_table
 from lmstore.errors import InputError
 from lmstore.limits import MAX_ORDER
 from lmstore.progress import report
-from lmstore.storage.arrays import read_rows
 from lmstore.storage.quoting import quote_text
 from lmstore.storage.schema import each
 from lmstore.storage.snapshot import ALIAS, Database, connect
@@ -130,7 +129,7 @@ def _read_trie(
     if total > _LARGEST_TOTAL:
         raise InputError(f"The counts in {name} add up to {total:,}, past the limit of 2^62.")
     counts = np.zeros(size, integer_type(total))
-    ids, values = read_rows(scratch, "grams_1", "w1, count::BIGINT", slice(0, size))
+    ids, values = _read_rows(scratch, "grams_1", "w1, count::BIGINT", slice(0, size))
     counts[ids] = values
     if counts.sum() == counts[BOS_ID]:
         raise InputError(f"There are no counts in {name}, apart from <s>.")
@@ -138,8 +137,15 @@ def _read_trie(
         log.warning("%s has no </s>, so the end of a sentence scores as an unseen word.", name)
     levels = [unigram_level(size, counts)]
     for n in range(2, order + 1):
-        read = partial(read_rows, scratch, f"grams_{n}", f"{each('w{i}', n)}, count::BIGINT")
+        read = partial(_read_rows, scratch, f"grams_{n}", f"{each('w{i}', n)}, count::BIGINT")
         levels.append(
             build_level(levels, scratch.value(f"SELECT count(*) FROM grams_{n}"), read, workspace)
         )
     return levels
+
+
+def _read_rows(database: Database, table: str, columns: str, rows: slice) -> list[Array]:
+    result = database.table(
+        f"SELECT {columns} FROM {table} WHERE rowid >= {rows.start} AND rowid < {rows.stop}"
+    )
+    return [to_numpy(column) for column in result.columns]

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import Array, Floats, Ids
+from lmstore.arrays import Array, Floats, Ids, as_log10
 from lmstore.bound import BoundModel
 from lmstore.errors import UsageError
 from lmstore.exchange.merging import require_one_tokenizer
@@ -25,7 +25,7 @@ from lmstore.settings import DEFAULT_MODEL
 from lmstore.statistics import Statistics
 from lmstore.storage.catalog import write_model
 from lmstore.storage.listed import read_listed
-from lmstore.storage.tables import as_log10, write_ngrams
+from lmstore.storage.tables import write_ngrams
 from lmstore.storage.writing import Draft
 from lmstore.symbols import BOS_ID, UNK_ID
 from lmstore.text.sources import TextBatch

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from lmstore.arrays import as_log10
 from lmstore.formulas import Formulas, estimate_order
 from lmstore.methods import TOP_PREFIX
 from lmstore.statistics import Statistics
 from lmstore.storage.arrays import read_levels, read_values
 from lmstore.storage.catalog import ModelEntry
 from lmstore.storage.snapshot import Snapshot
-from lmstore.storage.tables import as_log10
 from lmstore.symbols import BOS_ID
 from lmstore.trie import Block, Level, Values, context_blocks
 from lmstore.workspace import Workspace
@@ -35,11 +35,10 @@ def read_at_order(
         else:
             lower = np.full(len(counts), 1 / statistics.predictable_words)
         starts = block.starts(levels[-1])
-        whole = np.ones(len(starts) - 1, bool)
-        weights, probs = estimate_order(formulas, counts[block.rows], lower, starts, whole)
-        values[-1].log10_probs[block.rows] = as_log10(probs)
+        found = estimate_order(formulas, counts[block.rows], lower, starts, range(len(starts)))
+        values[-1].log10_probs[block.rows] = as_log10(found.probs)
         if n > 1:
-            values[-2].log10_backoffs[block.contexts] = as_log10(weights)
+            values[-2].log10_backoffs[block.contexts] = found.log10_backoffs
 
     workspace.run(f"Estimating {n}-grams", estimate, context_blocks(levels[-1]))
     values[0].log10_probs[BOS_ID] = -np.inf

@@ -3,12 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import Array, Bytes, Floats, Ids, to_numpy, to_table
+from lmstore.arrays import ROW_GROUP, Array, Bytes, Floats, Ids, to_numpy, to_table
 from lmstore.storage.catalog import Catalog, ModelEntry
 from lmstore.storage.snapshot import Database
 from lmstore.symbols import BOS_ID, BOUNDARY_ID, UNK_ID
-
-_ROW_GROUP = 122_880
 
 
 class SqlLookup:
@@ -50,4 +48,4 @@ class SqlLookup:
                 np.copyto(column[1:], columns[f"x{k - 1}"][:-1], where=continues[1:])
             columns[f"x{k}"] = column
         table = to_table(columns)
-        return pa.Table.from_batches(table.to_batches(_ROW_GROUP), table.schema)
+        return pa.Table.from_batches(table.to_batches(ROW_GROUP), table.schema)

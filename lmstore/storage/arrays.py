@@ -1,13 +1,17 @@
 """Read a store's tables back into arrays."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
 from lmstore.arrays import Array, integer_type, to_numpy
 from lmstore.errors import StoreError
+from lmstore.parallel import ordered_map
+from lmstore.progress import report
 from lmstore.storage.catalog import ModelEntry, grams_table, read_meta
 from lmstore.storage.snapshot import Database, Snapshot
-from lmstore.trie import Level, Values, row_blocks
+from lmstore.trie import BLOCK_ROWS, Level, Values
 from lmstore.workspace import Workspace
 
 
@@ -15,13 +19,6 @@ def read_words(database: Database) -> pa.Array:
     """The vocabulary, in the order of its ids."""
     words = database.table("SELECT word FROM vocabulary ORDER BY word_id").column(0)
     return words.cast(pa.large_string()).combine_chunks()
-
-
-def read_rows(database: Database, table: str, columns: str, rows: slice) -> list[Array]:
-    result = database.table(
-        f"SELECT {columns} FROM {table} WHERE rowid >= {rows.start} AND rowid < {rows.stop}"
-    )
-    return [to_numpy(column) for column in result.columns]
 
 
 def read_levels(
@@ -57,13 +54,22 @@ def _read_into(
     """Fill each array with the column, or the expression, that is its key."""
     size = len(next(iter(targets.values())))
 
-    def read(rows: slice) -> None:
-        found = read_rows(database, table, ", ".join(targets), rows)
-        for target, column in zip(targets.values(), found, strict=True):
-            _require_whole(table, len(column) == rows.stop - rows.start)
-            target[rows] = column
+    def placed_batches() -> Iterator[tuple[slice, pa.RecordBatch]]:
+        done = 0
+        for batch in database.batches(f"SELECT {', '.join(targets)} FROM {table}", BLOCK_ROWS):
+            _require_whole(table, done + len(batch) <= size)
+            yield slice(done, done := done + len(batch)), batch
+        _require_whole(table, done == size)
 
-    workspace.run("Reading the store", read, row_blocks(size))
+    def copy(placed: tuple[slice, pa.RecordBatch]) -> int:
+        rows, batch = placed
+        for target, column in zip(targets.values(), batch.columns, strict=True):
+            target[rows] = to_numpy(column)
+        return rows.stop
+
+    for done in ordered_map(copy, placed_batches(), workspace.budget.threads):
+        report("Reading the store", done, size)
+        workspace.release_pages()
 
 
 def _require_whole(table: str, is_whole: bool) -> None:

@@ -56,6 +56,12 @@ class Database:
         with self.registered(**inputs) as cursor:
             return cursor.sql(sql, params=parameters or None).to_arrow_table()
 
+    def batches(self, sql: str, rows: int) -> Iterator[Any]:
+        """The result as a stream of Arrow batches."""
+        log.debug("%s", sql)
+        with self.cursor.sql(sql).to_arrow_reader(rows) as reader:
+            yield from reader
+
     @contextmanager
     def registered(self, **inputs: Any) -> Iterator[Connection]:
         cursor = self.cursor

@@ -7,23 +7,21 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import Array, to_table
+from lmstore.arrays import ROW_GROUP, Array, to_table
 from lmstore.storage.catalog import grams_table, values_table, write_meta
 from lmstore.storage.schema import render
 from lmstore.storage.writing import Draft
 from lmstore.text.tokenizers import Tokenizer
 from lmstore.trie import Level, row_blocks, word_columns
 
-_ROW_GROUP = 122_880
-
 
 class Appender:
     """Inserts whole row groups, several at a time, which DuckDB compresses in parallel."""
 
-    def __init__(self, draft: Draft, table: str, select: str = "*") -> None:
+    def __init__(self, draft: Draft, table: str) -> None:
         self._draft = draft
-        self._insert = f"INSERT INTO {table} BY NAME SELECT {select} FROM new_rows"
-        self._rows_at_once = 4 * draft.workspace.budget.threads * _ROW_GROUP
+        self._insert = f"INSERT INTO {table} BY NAME FROM new_rows"
+        self._rows_at_once = 4 * draft.workspace.budget.threads * ROW_GROUP
         self._waiting: pa.Table | None = None
 
     def append(self, columns: Mapping[str, Array | pa.Array]) -> None:
@@ -40,14 +38,14 @@ class Appender:
             self._write(self._waiting)
 
     def _write(self, rows: pa.Table) -> None:
-        groups = [rows[g].combine_chunks() for g in row_blocks(len(rows), _ROW_GROUP)]
+        groups = [rows[g].combine_chunks() for g in row_blocks(len(rows), ROW_GROUP)]
         with self._draft.registered(new_rows=pa.concat_tables(groups)):
             self._draft.rows(self._insert)
 
 
 @contextmanager
-def appending(draft: Draft, table: str, select: str = "*") -> Iterator[Appender]:
-    appender = Appender(draft, table, select)
+def appending(draft: Draft, table: str) -> Iterator[Appender]:
+    appender = Appender(draft, table)
     yield appender
     appender.finish()
 
@@ -67,13 +65,24 @@ def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: 
         ids = {"word_id": levels[0].words, "word": words}
         vocabulary.append(ids | _counts(levels[0], slice(None)))
     for n, level in enumerate(levels, 1):
-        draft.rows(render("tables/grams", n=n, has_children=n < len(levels)))
+        repeating = _repeating_columns(levels[:n])
+        draft.rows(render("tables/grams", n=n, has_children=n < len(levels), repeating=repeating))
         blocks = row_blocks(len(level))
         with appending(draft, grams_table(n)) as grams:
             for rows in draft.workspace.map(
                 f"Writing {n}-grams", partial(_rows, levels, n), blocks
             ):
                 grams.append(rows)
+
+
+def _repeating_columns(levels: list[Level]) -> list[str]:
+    """Those with such long runs of equal values that listing the runs takes the least room."""
+    rows, counts = len(levels[-1]), levels[-1].counts
+    # The i-th word changes at most once for each i-gram.
+    columns = [f"w{i}" for i, level in enumerate(levels, 1) if len(level) < rows / 3]
+    if counts is not None and rows and np.mean(counts[:: rows // 10_000 + 1] > 1) < 0.1:
+        columns.append("count")
+    return columns
 
 
 def _rows(levels: list[Level], n: int, rows: slice) -> dict[str, Array]:
@@ -88,14 +97,11 @@ def _counts(level: Level, rows: slice) -> dict[str, Array]:
 
 
 @contextmanager
-def appending_values(draft: Draft, model_id: int, n: int, order: int) -> Iterator[Appender]:
-    """Takes `log10_prob` and, below the top order, `log10_backoff`. NaN is stored as NULL."""
-    draft.rows(render("tables/values", model_id=model_id, n=n, has_backoff=n < order))
-    select = "nullif(COLUMNS(*), 'nan'::FLOAT)"
-    with appending(draft, values_table(model_id, n), select) as appender:
+def appending_values(
+    draft: Draft, model_id: int, n: int, order: int, is_sparse: bool = False
+) -> Iterator[Appender]:
+    """Takes `log10_prob` and, below the top order, `log10_backoff`."""
+    shape = {"has_backoff": n < order, "is_sparse": is_sparse}
+    draft.rows(render("tables/values", model_id=model_id, n=n, **shape))
+    with appending(draft, values_table(model_id, n)) as appender:
         yield appender
-
-
-def as_log10(probabilities: Array) -> Array:
-    with np.errstate(divide="ignore"):
-        return np.log10(probabilities).astype(np.float32)

@@ -6,6 +6,7 @@ The old file is never modified, so readers keep working and a failed write loses
 import errno
 import os
 import shutil
+import threading
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ import filelock
 
 from lmstore.budget import Budget
 from lmstore.errors import StoreBusyError, StoreError
+from lmstore.jit import expect_work
 from lmstore.settings import Resources
 from lmstore.storage import schema
 from lmstore.storage.catalog import PUBLIC_TABLES, Catalog, read_meta, read_models, write_meta
@@ -34,6 +36,7 @@ from lmstore.workspace import Workspace
 Mode = Literal["create", "replace", "rebuild", "amend"]
 
 PREVIOUS = "previous"
+_SYNC_SECONDS = 0.2
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -48,7 +51,9 @@ class Draft(Database):
         # Without the storage version, DuckDB 1.x could not open the file.
         options = "" if file.exists() else "(STORAGE_VERSION 'v1.4.0')"
         self.connection.execute(f"ATTACH {quote_text(file)} AS {ALIAS} {options}")
-        self.rows("SET checkpoint_threshold = '1TB'")
+        # A draft is worthless after a crash, so it need not reach the disk until it is whole.
+        self.rows("SET checkpoint_threshold = '1TB'; SET fsync_mode = 'NONE'")
+        self.rows("SET write_buffer_row_group_count = 1")
 
     @property
     def previous(self) -> Snapshot:
@@ -61,7 +66,7 @@ class Draft(Database):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Each commit waits for the disk, so small statements share one."""
+        """Each commit has a fixed cost, so small statements share one."""
         self.cursor.begin()
         yield
         self.cursor.commit()
@@ -92,6 +97,8 @@ def write_store(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]
             Snapshot(path)  # raises the usual error, before a lock file is made
         stack.enter_context(_locked(path, target))
         previous = _open_previous(path, mode, budget, stack)
+        if previous:
+            expect_work(sum(previous.catalog.meta["ngrams"]))
         for folder in scratch:
             shutil.rmtree(folder, ignore_errors=True)  # what a killed write left
             folder.mkdir(parents=True, mode=0o700)
@@ -100,13 +107,9 @@ def write_store(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]
         # A name of its own, in case someone deleted the lock and a second writer came.
         file = scratch[0] / f"{uuid.uuid4().hex}.duckdb"
         if mode == "amend":
-            # Closing any descriptor of the old file would drop this process's lock on it.
-            with file.open("wb") as copy:
-                shutil.copyfileobj(stack.enter_context(target.open("rb")), copy, 2**20)
-            # The copy goes to disk meanwhile, not at DuckDB's first commit.
-            stack.enter_context(ThreadPoolExecutor(1)).submit(_sync, file)
+            shutil.copyfile(target, file)
         draft = Draft(file, Workspace(budget, scratch[-1]), previous)
-        with closing(draft.connection):
+        with closing(draft.connection), _syncing(file):
             _prepare(draft, mode, previous)
             yield draft
             catalog = draft.catalog
@@ -157,8 +160,10 @@ def _open_previous(path: Path, mode: Mode, budget: Budget, stack: ExitStack) -> 
 
 
 def _prepare(draft: Draft, mode: Mode, previous: Snapshot | None) -> None:
-    if previous and mode != "amend":
+    if previous:
+        # This also takes the process's lock on the old file again, which copying it drops.
         attach_store(draft.connection, previous.path, PREVIOUS)
+    if previous and mode != "amend":
         _copy_user_objects(draft)
     with draft.transaction():
         if previous:
@@ -209,6 +214,24 @@ def _swap(file: Path, target: Path, previous: Snapshot | None) -> None:
     os.replace(file, target)
     if os.name == "posix":
         _sync(target.parent)
+
+
+@contextmanager
+def _syncing(file: Path) -> Iterator[None]:
+    """Send the file to the disk as it grows, so that little is left to wait for at the end."""
+    finished = threading.Event()
+
+    def keep_syncing() -> None:
+        while not finished.wait(_SYNC_SECONDS):
+            _sync(file)
+
+    with ThreadPoolExecutor(1) as pool:
+        syncs = pool.submit(keep_syncing)
+        try:
+            yield
+        finally:
+            finished.set()
+        syncs.result()
 
 
 def _sync(path: Path) -> None:

@@ -11,11 +11,11 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import Floats, strings_of, to_arrow, to_table
+from lmstore.arrays import Floats, nullable, strings_of, to_arrow, to_table
 from lmstore.bound import BoundModel
 from lmstore.errors import InputError, UsageError
 from lmstore.parallel import ordered_map
-from lmstore.scoring import Scored, nullable, perplexities
+from lmstore.scoring import Scored, perplexities
 from lmstore.settings import Reading, Texts, check_positive
 from lmstore.tasks.ranking import ranks_of
 from lmstore.text.outputs import Annotated, write_rows

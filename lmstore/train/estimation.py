@@ -4,10 +4,10 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats, take
+from lmstore.arrays import Array, Floats, as_log10, take
 from lmstore.formulas import Formulas, estimate_order
 from lmstore.statistics import Statistics
-from lmstore.storage.tables import appending_values, as_log10
+from lmstore.storage.tables import appending_values
 from lmstore.storage.writing import Draft
 from lmstore.symbols import BOS_ID
 from lmstore.train.parameters import Parameters
@@ -39,27 +39,27 @@ def _store_order(
     order, level = parameters.order, statistics.levels[n - 1]
     is_top = n == order
     counts = statistics.counts(n, parameters.method.uses_continuation_counts and not is_top)
-    suffixes = statistics.suffixes(n)
+    suffixes, whole = statistics.suffixes(n), statistics.whole_contexts(n, order)
     formulas = formulas_at(draft, statistics, parameters, n)
     probs = draft.workspace.zeros(0 if is_top else len(level), np.float64)
 
     def estimate(block: Block) -> tuple[dict[str, Array], dict[str, Array]]:
-        whole = np.empty(0, bool)
-        if "whole" in parameters.method.arguments("prob"):
-            whole = statistics.is_whole(np.r_[block.contexts], n, order)
-        weights, estimates = estimate_order(
+        first = block.contexts.start
+        found = estimate_order(
             formulas,
             counts[block.rows],
             take(lower, suffixes[block.rows]),
             block.starts(level),
-            whole,
+            range(whole.start - first, whole.stop - first),
+            out=None if is_top else probs[block.rows],
         )
         if n == 1:
-            estimates = np.where(level.words == BOS_ID, 0, estimates)
-        if not is_top:
-            probs[block.rows] = estimates
-        below = {"log10_prob": as_log10(lower[block.contexts]), "log10_backoff": as_log10(weights)}
-        return below, {"log10_prob": as_log10(estimates)} if is_top else {}
+            found.probs[BOS_ID] = 0
+        below = {
+            "log10_prob": as_log10(lower[block.contexts]),
+            "log10_backoff": found.log10_backoffs,
+        }
+        return below, {"log10_prob": as_log10(found.probs)} if is_top else {}
 
     with ExitStack() as stack:
         tables = {
@@ -80,10 +80,6 @@ def unseen_log10_backoffs(
     """Per order, the weight of a context that nothing follows."""
     if not parameters.method.is_score:
         return [0.0] * parameters.order
-    nothing = {"total": np.zeros(1, np.int64)}
-    return [
-        float(
-            as_log10(formulas_at(draft, statistics, parameters, n).evaluate("weight", nothing))[0]
-        )
-        for n in range(1, parameters.order + 1)
-    ]
+    orders = range(1, parameters.order + 1)
+    calls = (formulas_at(draft, statistics, parameters, n).call("weight", total=0) for n in orders)
+    return as_log10(np.array(draft.value(f"SELECT [{', '.join(calls)}]"))).tolist()  # type: ignore[no-any-return]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats, owners_of
+from lmstore.arrays import Array, Floats, as_log10, nullable, owners_of
 from lmstore.storage.catalog import ModelEntry, next_model_id, write_model
-from lmstore.storage.tables import appending_values, as_log10
+from lmstore.storage.tables import appending_values
 from lmstore.storage.writing import Draft
 from lmstore.trie import Block, Level, Values, row_blocks
 
@@ -29,13 +29,13 @@ def write_values(
     listed = []
     for n, numbers in enumerate(values, 1):
         listed.append(0)
-        with appending_values(draft, model_id, n, order) as table:
+        with appending_values(draft, model_id, n, order, is_sparse=method == "pruned") as table:
             blocks = row_blocks(len(numbers.log10_probs))
             for rows in draft.workspace.map(f"Writing {n}-grams", lambda rows: rows, blocks):
-                columns = {"log10_prob": numbers.log10_probs[rows]}
-                listed[-1] += int(np.count_nonzero(~np.isnan(columns["log10_prob"])))
+                columns = {"log10_prob": nullable(numbers.log10_probs[rows])}
+                listed[-1] += rows.stop - rows.start - columns["log10_prob"].null_count
                 if n < order:
-                    columns["log10_backoff"] = numbers.log10_backoffs[rows]
+                    columns["log10_backoff"] = nullable(numbers.log10_backoffs[rows])
                 table.append(columns)
     fingerprint = uuid.uuid4().hex
     entry = ModelEntry(

@@ -6,11 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats
+from lmstore.arrays import Array, Floats, as_log10
 from lmstore.errors import UsageError
 from lmstore.settings import check_positive
 from lmstore.statistics import Statistics
-from lmstore.storage.tables import as_log10
 from lmstore.symbols import BOS_ID, EOS_ID
 from lmstore.train.listed import Family, normalizing_backoffs, probabilities
 from lmstore.trie import Block, Values, context_blocks

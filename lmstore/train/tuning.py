@@ -75,12 +75,13 @@ def _held_out_statistics(
         counts = statistics.counts(n, method.uses_continuation_counts and n < order)
         contexts = rows[n - 2][predicted - 1] if n > 1 else np.zeros(len(predicted), np.int64)
         distinct, inverse = np.unique(contexts, return_inverse=True)
-        children, starts = children_of(statistics.levels[n - 1], distinct)
+        children, starts = children_of(statistics.levels[n - 1].starts, distinct)
         found = context_statistics(names, counts[children], np.empty(0), starts)
         columns |= {f"{name}_{n}": values[inverse] for name, values in found.items()}
         own = rows[n - 1][predicted]
         columns[f"c_{n}"] = np.where(own >= 0, counts[own] if len(counts) else 0, 0)
-        columns[f"whole_{n}"] = statistics.is_whole(contexts, n, order)
+        whole = statistics.whole_contexts(n, order)
+        columns[f"whole_{n}"] = (n == order) | ((whole.start <= contexts) & (contexts < whole.stop))
     return columns
 
 
