@@ -16,8 +16,8 @@ Floats = NDArray[np.float64]
 # 32 bits wide where the values fit, else 64.
 Integers = NDArray[np.signedinteger[Any]]
 
-# DuckDB stores and scans this many rows as one.
-ROW_GROUP = 122_880
+# The rows that DuckDB stores and scans as one. So many 32-bit values just fill two of its blocks.
+ROW_GROUP = 129_024
 
 _LARGEST_INT32 = 2**31 - 1
 _SHORT_RUN = 8

@@ -65,7 +65,8 @@ def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: 
         ids = {"word_id": levels[0].words, "word": words}
         vocabulary.append(ids | _counts(levels[0], slice(None)))
     for n, level in enumerate(levels, 1):
-        repeating = _repeating_columns(levels[:n])
+        # A word changes at most once for each n-gram that ends at it, so early ones run long.
+        repeating = sum(len(earlier) < len(level) / 4 for earlier in levels[:n])
         draft.rows(render("tables/grams", n=n, has_children=n < len(levels), repeating=repeating))
         blocks = row_blocks(len(level))
         with appending(draft, grams_table(n)) as grams:
@@ -73,16 +74,6 @@ def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: 
                 f"Writing {n}-grams", partial(_rows, levels, n), blocks
             ):
                 grams.append(rows)
-
-
-def _repeating_columns(levels: list[Level]) -> list[str]:
-    """Those with such long runs of equal values that listing the runs takes the least room."""
-    rows, counts = len(levels[-1]), levels[-1].counts
-    # The i-th word changes at most once for each i-gram.
-    columns = [f"w{i}" for i, level in enumerate(levels, 1) if len(level) < rows / 3]
-    if counts is not None and rows and np.mean(counts[:: rows // 10_000 + 1] > 1) < 0.1:
-        columns.append("count")
-    return columns
 
 
 def _rows(levels: list[Level], n: int, rows: slice) -> dict[str, Array]:

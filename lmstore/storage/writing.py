@@ -17,6 +17,7 @@ from typing import Literal
 import duckdb
 import filelock
 
+from lmstore.arrays import ROW_GROUP
 from lmstore.budget import Budget
 from lmstore.errors import StoreBusyError, StoreError
 from lmstore.jit import expect_work
@@ -49,8 +50,10 @@ class Draft(Database):
         self.prefix = f"_lm_{uuid.uuid4().hex[:12]}_"
         self._previous = previous
         # Without the storage version, DuckDB 1.x could not open the file.
-        options = "" if file.exists() else "(STORAGE_VERSION 'v1.4.0')"
-        self.connection.execute(f"ATTACH {quote_text(file)} AS {ALIAS} {options}")
+        version = "" if file.exists() else ", STORAGE_VERSION 'v1.4.0'"
+        self.connection.execute(
+            f"ATTACH {quote_text(file)} AS {ALIAS} (ROW_GROUP_SIZE {ROW_GROUP}{version})"
+        )
         # A draft is worthless after a crash, so it need not reach the disk until it is whole.
         self.rows("SET checkpoint_threshold = '1TB'; SET fsync_mode = 'NONE'")
         self.rows("SET write_buffer_row_group_count = 1")

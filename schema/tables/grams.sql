@@ -1,15 +1,14 @@
 {# Naming the codec saves DuckDB trying each one, which takes longer than the writing. #}
-{% macro codec(column) %}USING COMPRESSION {{ "rle" if column in repeating else "bitpacking" }}{% endmacro %}
 -- A row per n-gram, as word ids, sorted by them. Every row's first n - 1 words have a row in the
 -- table below. A row's position, its rowid, is its key in the tables of values.
 CREATE TABLE _lm_grams_{{ n }} (
 {% for i in range(1, n + 1) %}
-    w{{ i }} INTEGER NOT NULL {{ codec("w%d" % i) }},
+    w{{ i }} INTEGER NOT NULL USING COMPRESSION {{ "rle" if i <= repeating else "bitpacking" }},
 {% endfor %}
-    count BIGINT {{ codec("count") }}
+    count BIGINT USING COMPRESSION bitpacking
 {% if has_children %}
     -- How many rows of the next table start with this one. With it, the last word is all that
     -- must be read to rebuild the trie.
-    , children INTEGER NOT NULL {{ codec("children") }}
+    , children INTEGER NOT NULL USING COMPRESSION bitpacking
 {% endif %}
 );
