@@ -1,13 +1,11 @@
 """Timing, peers and shared inputs for the benchmark suites."""
 
 import os
-import socket
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,26 +88,21 @@ def times(ratio: float) -> str:
     return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.2g}x" if ratio < 1 else f"{ratio:.1f}x"
 
 
+def versus_cell(ours: float, peer: float) -> str:
+    return f"{duration(ours)} ({times(peer / ours)})"
+
+
+def growth(usual: Usage, tenfold: Usage) -> str:
+    return f"{tenfold.seconds / usual.seconds:.1f}x, {tenfold.gigabytes / usual.gigabytes:.1f}x"
+
+
 def lines(path: Path) -> list[str]:
     return [line for line in path.read_text("utf-8").split("\n") if line.strip()]
 
 
-@contextmanager
-def serving(*start: Any) -> Iterator[int]:
-    """Run a server on a free loopback port. Its command must take `--port`."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with subprocess.Popen(
-        [*map(str, start), "--port", str(port)], stderr=subprocess.DEVNULL
-    ) as server:
-        try:
-            while server.poll() is None:
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.1)
-            yield port
-        finally:
-            server.terminate()
+def write(path: Path, texts: list[str]) -> Path:
+    path.write_text("\n".join(texts) + "\n", "utf-8")
+    return path
 
 
 @dataclass(frozen=True)
@@ -122,6 +115,9 @@ class Bench:
 
     def wikitext(self, name: str) -> Path:
         return self.data / "wikitext-2" / f"{name}.txt"
+
+    def raw_texts(self) -> list[Path]:
+        return [*sorted(self.books("").glob("train*.txt")), self.wikitext("train")]
 
     def ingest(self, name: str, *arguments: Any) -> Usage:
         os.sync()

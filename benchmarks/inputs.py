@@ -1,33 +1,24 @@
-"""Every feature through every interface, and the core on inputs that it was not tuned to."""
+"""Building and scoring on inputs that lmstore was not tuned to, against KenLM."""
 
-import http.client
-import json
 from collections.abc import Iterator
-from pathlib import Path
-from urllib.parse import urlencode
 
 import numpy as np
 import pyarrow as pa
 from accuracy import renamed
 from harness import (
     EXAMPLE,
-    LMSTORE,
     Bench,
     command,
-    duration,
     lines,
     row,
     run,
     seconds,
-    serving,
-    start_up_floor,
     table,
-    times,
+    versus_cell,
+    write,
 )
 
 from lmstore.text.tokenizers import Tokenizer
-
-TEXT = "it was a dark and stormy night ."
 
 
 def inputs(bench: Bench) -> Iterator[tuple[str, list[str], list[str], str, int]]:
@@ -53,33 +44,6 @@ def inputs(bench: Bench) -> Iterator[tuple[str, list[str], list[str], str, int]]
     yield "2M-word vocabulary", cut, cut[::5], "whitespace", 3
 
 
-def post(connection: http.client.HTTPConnection, route: str, body: dict) -> None:
-    connection.request(
-        "POST",
-        f"/api/{route}",
-        json.dumps(body, ensure_ascii=False).encode(),
-        {"Content-Type": "application/json"},
-    )
-    read(connection)
-
-
-def get(connection: http.client.HTTPConnection, route: str, **parameters: object) -> None:
-    connection.request("GET", f"/api/{route}?{urlencode(parameters)}")
-    read(connection)
-
-
-def read(connection: http.client.HTTPConnection) -> None:
-    response = connection.getresponse()
-    if response.status != 200:
-        raise RuntimeError(response.read())
-    response.read()
-
-
-def write(path: Path, texts: list[str]) -> Path:
-    path.write_text("\n".join(texts) + "\n", "utf-8")
-    return path
-
-
 def core_cells(
     bench: Bench, train: list[str], test: list[str], tokenizer: str, order: int
 ) -> Iterator[str]:
@@ -97,117 +61,18 @@ def core_cells(
         "cell", write(bench.work / "our.train", train), "--tokenizer", tokenizer, "--order", order
     )
 
-    def cell(ours: float, peer: float) -> str:
-        return f"{duration(ours)} ({times(peer / ours)})"
-
-    yield cell(ours.seconds, peer + binary * (order <= 6))
+    yield versus_cell(ours.seconds, peer + binary * (order <= 6))
     store, kenlm = bench.store("cell"), bench.kenlm("cell")
     lm, loop = store.model(lookup="index"), seconds(lambda: list(map(kenlm.score, their_test)))
-    yield cell(seconds(lambda: lm.score(test)), loop)
-    yield cell(seconds(lambda: list(map(lm.score_sentence, test)), 1), loop)
+    yield versus_cell(seconds(lambda: lm.score(test)), loop)
+    yield versus_cell(seconds(lambda: list(map(lm.score_sentence, test)), 1), loop)
     files = write(bench.work / "our.test", test), write(bench.work / "their.test", their_test)
     query = run("query", "-v", "summary", bench.work / "cell.bin", stdin=files[1]).seconds
-    yield cell(command("perplexity", files[0], "--db", store.path).seconds, query)
+    yield versus_cell(command("perplexity", files[0], "--db", store.path).seconds, query)
     tables = {"test": pa.table({"text": test})}
-    yield cell(
+    yield versus_cell(
         seconds(lambda: store.sql("FROM lm_score_table('test', 'text')", tables=tables), 1), loop
     )
-
-
-def features(bench: Bench, path: Path) -> Iterator[tuple[str, ...]]:
-    import lmstore
-
-    store = lmstore.open(path)
-    store.index()
-    lm, file = store.model(), write(bench.work / "line.txt", [TEXT.replace("night", "nihgt")])
-    lists = [{"id": 1, "hyps": [{"text": TEXT, "score": -rank} for rank in range(10)]}]
-    nbest, gap = (
-        write(bench.work / "lists.jsonl", list(map(json.dumps, lists))),
-        TEXT.replace("dark", "___"),
-    )
-    with serving(*LMSTORE, "serve", "--db", path) as port:
-        web = http.client.HTTPConnection("127.0.0.1", port)
-        history = "dark and stormy night"
-        # The command's arguments, the Python call, the SQL, and the request.
-        cases = {
-            "Probability": (
-                ["query", f"p(. | {history})"],
-                lambda: lm.prob(".", history),
-                f"SELECT lm_prob('.', '{history}')",
-                lambda: get(web, "prob", word=".", history=history),
-            ),
-            "Probability, short history": (
-                ["query", "p(and | dark)"],
-                lambda: lm.prob("and", "dark"),
-                "SELECT lm_prob('and', 'dark')",
-                lambda: get(web, "prob", word="and", history="dark"),
-            ),
-            "Count": (
-                ["query", "count(it was)"],
-                lambda: lm.query("count(it was)"),
-                "FROM ngrams_2 WHERE w1 = 'it' AND w2 = 'was'",
-                lambda: get(web, "ngrams", prefix="it was"),
-            ),
-            "Score": (
-                ["score", file],
-                lambda: lm.score([TEXT]),
-                f"SELECT lm_score('{TEXT}')",
-                lambda: post(web, "score", {"texts": [TEXT]}),
-            ),
-            "Perplexity, adapted": (
-                ["perplexity", file, "--adapt"],
-                lambda: lm.perplexity([TEXT], adapt=True),
-                None,
-                lambda: post(web, "perplexity", {"texts": [TEXT], "adapt": True}),
-            ),
-            "Explain": (
-                ["query", f"p(. | {history})", "--explain"],
-                lambda: lm.explain(".", history),
-                None,
-                lambda: get(web, "explain", word=".", history=history),
-            ),
-            "Next": (
-                ["next", history],
-                lambda: lm.next(history),
-                f"FROM lm_next('{history}', 10)",
-                lambda: get(web, "next", history=history),
-            ),
-            "Generate": (["generate", "--seed", 1], lambda: lm.generate(seed=1), None, None),
-            "Fill": (
-                ["fill", gap],
-                lambda: lm.fill(gap, k=10),
-                None,
-                lambda: get(web, "fill", text=gap),
-            ),
-            "Spell": (
-                ["spell", file],
-                lambda: lm.spell(file),
-                None,
-                lambda: post(web, "spell", {"text": TEXT}),
-            ),
-            "Rescore": (["rescore", nbest], lambda: lm.rescore(lists), None, None),
-            "Filter": (
-                ["filter", file, "--output", bench.work / "kept.txt"],
-                lambda: lm.filter(file, bench.work / "kept.txt"),
-                None,
-                None,
-            ),
-            "Compare": (["compare", file], lambda: store.compare(file), None, None),
-            "Info": (["info"], store.info, "FROM models", lambda: get(web, "info")),
-        }
-        for name, (arguments, call, query, request) in cases.items():
-            cold = seconds(lambda a=arguments: command(*a, "--db", path), 1)
-            web.close()  # the server drops idle connections
-            works = call, query and (lambda q=query: store.sql(q)), request
-            # Enough calls first for the index to be opened and the kernels to be compiled.
-            yield (
-                name,
-                duration(cold),
-                *(
-                    duration(seconds(lambda w=work: [w() for _ in range(10)]) / 10) if work else ""
-                    for work in works
-                ),
-            )
 
 
 def measure(bench: Bench) -> None:
@@ -222,18 +87,3 @@ def measure(bench: Bench) -> None:
     )
     for name, *case in inputs(bench):
         row(name, *core_cells(bench, *case))
-    floor = duration(start_up_floor())
-    for title, store in (
-        ("40 sentences", bench.store("tiny", EXAMPLE)),
-        ("the books", bench.store()),
-    ):
-        table(
-            f"One call on {title}",
-            "Feature",
-            f"Command, cold (floor: {floor})",
-            "Python",
-            "SQL",
-            "HTTP",
-        )
-        for cells in features(bench, store.path):
-            row(*cells)

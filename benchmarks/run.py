@@ -1,11 +1,15 @@
 """Run lmstore and its peers side by side, and print the figures as Markdown."""
 
 import argparse
+import compileall
 import importlib
 from pathlib import Path
 
 from harness import EXAMPLE, Bench
 
+import lmstore.cli
+
+MATRIX = ("inputs", "calls", "streams", "jobs")
 SUITES = (
     "core",
     "accuracy",
@@ -16,7 +20,7 @@ SUITES = (
     "serving",
     "neural",
     "scale",
-    "matrix",
+    *MATRIX,
 )
 
 
@@ -28,10 +32,13 @@ def main() -> None:
     arguments = parser.parse_args()
     bench = Bench(arguments.data.resolve(), arguments.work.resolve())
     bench.work.mkdir(parents=True, exist_ok=True)
-    # Kernels compile once per installation, which is no part of any figure.
+    # Bytecode and kernels compile once per installation, which is no part of any figure.
+    for package in (lmstore, lmstore.cli):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     bench.store("warm", bench.wikitext("train"), EXAMPLE, "--index").close()
     for name in arguments.suites or SUITES:
-        importlib.import_module(name).measure(bench)
+        for suite in MATRIX if name == "matrix" else [name]:
+            importlib.import_module(suite).measure(bench)
 
 
 if __name__ == "__main__":

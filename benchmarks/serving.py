@@ -3,20 +3,12 @@
 import re
 import shutil
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import LMSTORE, Bench, command, row, serving, table
+from harness import LMSTORE, Bench, command, row, table
+from web import EMPTY_SERVER, serving
 
 ROUTE = "/api/prob?word=word&history=like+to+write+this"
-EMPTY_SERVER = """
-import sys, fastapi, uvicorn
-app = fastapi.FastAPI()
-@app.get("/api/prob")
-async def empty():
-    return {}
-uvicorn.run(app, port=int(sys.argv[-1]), log_level="warning", access_log=False)
-"""
 
 
 def load(port: int, seconds: int) -> tuple[float, str, str]:
@@ -46,7 +38,7 @@ def measure(bench: Bench) -> None:
         "p99",
         "Failures",
     )
-    with serving(sys.executable, "-c", EMPTY_SERVER) as port:
+    with serving(*EMPTY_SERVER) as port:
         results = {"An empty FastAPI route": load(port, 5)}
     with serving(*LMSTORE, "serve", "--db", path) as port, ThreadPoolExecutor(1) as pool:
         load(port, 3)

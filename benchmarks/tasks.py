@@ -1,7 +1,6 @@
 """Prediction, spelling, rescoring and filtering."""
 
 import heapq
-import os
 import random
 import sys
 import time
@@ -9,6 +8,7 @@ import time
 import numpy as np
 import pandas as pd
 from harness import Bench, command, lines, race, row, run, seconds, table, versus
+from peers import jamspell_for
 
 import lmstore
 from lmstore.tasks.spelling.pairs import read_pairs
@@ -118,9 +118,7 @@ def filtering(bench: Bench) -> None:
 
 
 def spelling(bench: Bench) -> None:
-    import jamspell
-
-    corpus = [*sorted(bench.books("").glob("train*.txt")), bench.wikitext("train")]
+    corpus = bench.raw_texts()
     path = bench.store("spelling", *corpus, "--prose", "--index").path
     pairs = [
         (a.lower(), b.lower())
@@ -144,17 +142,7 @@ def spelling(bench: Bench) -> None:
         lm.spell(noisy)
         return time.perf_counter() - started
 
-    peer, model = jamspell.TSpellCorrector(), bench.work / "jamspell.bin"
-    if not model.exists():
-        (bench.work / "alphabet").write_text("abcdefghijklmnopqrstuvwxyz")
-        os.environ.setdefault("LC_ALL", "en_US.UTF-8")
-        (bench.work / "jamspell.txt").write_text(
-            "".join(p.read_text("utf-8") for p in corpus), "utf-8"
-        )
-        peer.TrainLangModel(
-            str(bench.work / "jamspell.txt"), str(bench.work / "alphabet"), str(model)
-        )
-    peer.LoadLangModel(str(model))
+    peer = jamspell_for(bench, "jamspell-books", corpus)
     versus("Spelling speed")
     ours = float(np.median([first_pass() for _ in range(3)]))
     race(

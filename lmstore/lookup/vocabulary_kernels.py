@@ -16,18 +16,19 @@ from lmstore.lookup.layout import (
 )
 
 _AHEAD = 16
+_ID_BITS = 2**31 - 1
 
 
 @helper
 def _child(cells: Array, context: int, base: int, width: int, word: int) -> int:
     """The cell of the word's slot among a context's children, or -1."""
-    first = int(cells[context + CHILDREN])
-    slots = int(cells[context + SLOT_CELLS + CHILDREN]) - first
+    first = int(cells[at(context + CHILDREN)])
+    slots = int(cells[at(context + SLOT_CELLS + CHILDREN)]) - first
     slot = home_of(word, slots)
     for _ in range(slots):
         cell = base + (first + slot) * width
-        if cells[cell + WORD] >= word:
-            return cell if cells[cell + WORD] == word else -1
+        if cells[at(cell + WORD)] >= word:
+            return cell if cells[at(cell + WORD)] == word else -1
         slot = slot + 1 if slot + 1 < slots else 0
     return -1
 
@@ -98,69 +99,82 @@ def gap_scores(
     order, after = len(bases), len(alone)
     rows = np.full(len(scores), -1, np.int32)
     factors = np.empty((len(scores), after + 1), np.float64)
+    # Per row: its word, the order at which that was last listed, and how far past the gap its
+    # last n-gram went. One that starts earlier goes no further.
     revised = np.empty(len(scores), np.int32)
-    # By the order at which the gap's own word was last listed: the weights of the longer contexts.
+    listed_at, extents = np.empty(len(scores), np.int8), np.empty(len(scores), np.int8)
+    # By that order: the weights of the longer contexts.
     weights = np.zeros(gap + 2, np.float64)
-    listed_at = np.empty(len(scores), np.int8)
+    # The n-grams being followed, all a token at a time so that their cache misses overlap.
+    nodes, owners = np.empty(len(scores) + 1, np.int64), np.empty(len(scores) + 1, np.int32)
     count = 0
     for n in range(1, gap + 2):
-        first, end = 0, len(preceding)
-        if n > 1:
+        # The first n-grams to look at end at the gap or, if they start there, just after it.
+        start, reach, active = int(n == 1), min(order - n, after), 0
+        base, width = int(bases[n + start - 1]), slot_cells(n + start, order)
+        if start:
+            active = len(preceding)
+            for i in range(active):
+                owners[i], nodes[i] = preceding[i, 0], base + int(preceding[i, 1]) * width
+        else:
             context = _node(cells, bases, tokens[gap - n + 1 : gap])
             if context < 0:
-                continue
+                break
             for shorter in range(1, n):
                 weights[shorter] += floats[context + BACKOFF]
-            first, end = int(cells[context + CHILDREN]), int(cells[context + SLOT_CELLS + CHILDREN])
-        # The first n-grams to look at end at the gap or, if they start there, just after it.
-        start = int(n == 1)
-        base, width = int(bases[n + start - 1]), slot_cells(n + start, order)
-        reach = min(order - n, after)
-        for i in range(first, end):
-            far, near = min(i + 2 * _AHEAD, end - 1), min(i + _AHEAD, end - 1)
-            if start:
-                prefetch(cells, base + int(preceding[far, 1]) * width)
-            if reach > start:
-                soon = base + (int(preceding[near, 1]) if start else near) * width
-                next_width = slot_cells(n + start + 1, order)
-                _expect(cells, soon, int(bases[n + start]), next_width, tokens[gap + start + 1])
-            node = base + (int(preceding[i, 1]) if start else i) * width
-            word = int(preceding[i, 0] if start else cells[node + WORD])
-            if word == EMPTY:
-                continue
+            first = base + int(cells[context + CHILDREN]) * width
+            for node in range(
+                first, base + int(cells[context + SLOT_CELLS + CHILDREN]) * width, width
+            ):
+                owners[at(active)], nodes[at(active)] = cells[at(node + WORD)] & _ID_BITS, node
+                active += int(cells[at(node + WORD)] != EMPTY)
+        for i in range(active):
+            word, coming = at(owners[i]), owners[at(min(i + _AHEAD, active - 1))]
+            prefetch(cells, int(coming) * SLOT_CELLS)
+            prefetch(rows, coming)
             if rows[word] < 0:
-                rows[word], revised[count], listed_at[count] = count, word, 1
-                factors[count, 0] = floats[word * SLOT_CELLS + PROB]
+                row, unigram = at(count), int(owners[i]) * SLOT_CELLS
+                rows[word], revised[row] = count, word
+                listed_at[row], extents[row] = 1, after * start
+                factors[row, 0] = floats[at(unigram + PROB)]
                 for j in range(after):
-                    factors[count, j + 1] = alone[j]
-                factors[count, 1] += floats[word * SLOT_CELLS + BACKOFF]
+                    factors[row, j + 1] = alone[j]
+                factors[row, 1] += floats[at(unigram + BACKOFF)]
                 count += 1
-            row, j = rows[word], start
-            while node >= 0:
-                if not np.isnan(floats[node + PROB]):
-                    factors[row, j] = floats[node + PROB]
+            owners[i] = rows[word]
+        for j in range(start, reach + 1):
+            base, width = int(bases[min(n + j, order - 1)]), slot_cells(n + j + 1, order)
+            following, extended = tokens[gap + min(j + 1, after)], 0
+            for i in range(active):
+                near = at(min(i + _AHEAD, active - 1))
+                prefetch(cells, nodes[at(min(i + 2 * _AHEAD, active - 1))])
+                if j < min(reach, extents[at(owners[near])]):
+                    _expect(cells, nodes[near], base, width, following)
+                node, row = nodes[i], at(owners[i])
+                if not np.isnan(floats[at(node + PROB)]):
+                    factors[row, j] = floats[at(node + PROB)]
                     listed_at[row] = n if j == 0 else listed_at[row]
-                if j == reach:
-                    break
-                j += 1
-                factors[row, j] += floats[node + BACKOFF]
-                node = _child(
-                    cells, node, int(bases[n + j - 1]), slot_cells(n + j, order), tokens[gap + j]
-                )
+                if j < reach:
+                    factors[row, j + 1] += floats[at(node + BACKOFF)]
+                    child = _child(cells, node, base, width, following) if j < extents[row] else -1
+                    nodes[at(extended)], owners[at(extended)] = child, row
+                    extended += int(child >= 0)
+                    extents[row] = j if child < 0 else int(extents[row])
+            active = extended
     shared = weights[1] + alone.sum()
-    for word in range(len(scores)):
-        node = word * SLOT_CELLS
-        scores[word] = shared + floats[at(node + PROB)] + floats[at(node + BACKOFF)]
-    for row in range(count):
-        total = weights[listed_at[row]]
+    for word_id in range(len(scores)):
+        node = word_id * SLOT_CELLS
+        scores[word_id] = shared + floats[at(node + PROB)] + floats[at(node + BACKOFF)]
+    for i in range(count):
+        total = weights[at(listed_at[i])]
         for j in range(after + 1):
-            total += factors[row, j]
-        scores[revised[row]] = total
+            total += factors[i, j]
+        scores[at(revised[i])] = total
 
 
 @helper
 def _expect(cells: Array, context: int, base: int, width: int, word: int) -> None:
     """Prefetch for a later `_child`."""
-    first = int(cells[context + CHILDREN])
-    slots = int(cells[context + SLOT_CELLS + CHILDREN]) - first
+    first = int(cells[at(context + CHILDREN)])
+    slots = int(cells[at(context + SLOT_CELLS + CHILDREN)]) - first
     prefetch(cells, base + (first + home_of(word, slots)) * width)

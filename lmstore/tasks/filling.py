@@ -67,9 +67,11 @@ def _shares(log10_scores: Floats, best: Array) -> Floats:
         raise ModelError("The model gives every candidate the probability 0. Use a smoothed one.")
     weights = 10 ** (log10_scores[best] - top)
     # For all the others, 32 bits are enough and several times as fast.
-    others = (log10_scores - top).astype(np.float32) * np.float32(np.log(10))
+    others = np.subtract(log10_scores, top, out=np.empty(len(log10_scores), np.float32))
     others[best] = -np.inf
-    return weights / (weights.sum() + np.exp(np.maximum(others, -80)).sum())  # type: ignore[no-any-return]
+    others *= np.float32(np.log(10))
+    np.exp(others.clip(-80, 0, out=others), out=others)
+    return weights / (weights.sum() + others.sum())  # type: ignore[no-any-return]
 
 
 def score_choices(model: BoundModel, questions: list[Question]) -> list[Floats]:

@@ -1,0 +1,132 @@
+"""Much text through every interface that takes it, and then ten times as much."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from accuracy import renamed
+from harness import (
+    LMSTORE,
+    Bench,
+    command,
+    duration,
+    growth,
+    lines,
+    row,
+    seconds,
+    table,
+    versus_cell,
+    write,
+)
+from peers import Kenlm, jamspell_for
+from web import Client, serving
+
+import lmstore
+
+Call = Callable[[], Any] | None
+
+
+class Case(NamedTuple):
+    name: str
+    rows: list[str]  # the lines of the command's input
+    arguments: list[Any]
+    python: Call
+    peer: Call
+    sql: Call = None
+    request: Call = None
+
+
+def cases(
+    bench: Bench, lm: lmstore.Model, peer: Kenlm, speller: Any, web: Client
+) -> Iterator[Case]:
+    once = lines(renamed(bench.wikitext("test"), bench.work / "wiki.test"))
+    texts, kenlm = once * 10, peer.model
+    file, kept = write(bench.work / "stream.txt", texts), bench.work / "kept.txt"
+    tables = {"test": pa.table({"text": texts})}
+
+    def posted(route: str, **options: object) -> Call:
+        return lambda: [
+            web.post(route, texts=texts[i : i + 500], **options) for i in range(0, len(texts), 500)
+        ]
+
+    def loop() -> list[float]:
+        return list(map(kenlm.score, texts))
+
+    yield Case(
+        "Score",
+        texts,
+        ["score"],
+        lambda: lm.score(texts),
+        loop,
+        lambda: lm.store.sql("FROM lm_score_table('test', 'text')", tables=tables),
+        posted("score"),
+    )
+    yield Case(
+        "Score by token",
+        texts,
+        ["score", "--tokens", "--format", "jsonl"],
+        lambda: lm.score_tokens(texts),
+        lambda: [list(kenlm.full_scores(text)) for text in texts],
+        request=posted("score", tokens=True),
+    )
+    for name, adapt in (("Perplexity", False), ("Perplexity, adapted", True)):
+        yield Case(
+            name,
+            texts,
+            ["perplexity", *["--adapt"] * adapt],
+            lambda a=adapt: lm.perplexity(texts, adapt=a),
+            loop,
+            request=posted("perplexity", adapt=adapt),
+        )
+    yield Case(
+        "Filter",
+        texts,
+        ["filter", "--output", kept, "--max-perplexity", 300],
+        lambda: lm.filter(file, kept, max_perplexity=300),
+        lambda: peer.filter(file, kept, 300),
+    )
+    yield Case("Compare", texts, ["compare"], lambda: lm.store.compare(texts), loop)
+    prose = once[:400]
+    yield Case(
+        "Spell",
+        prose,
+        ["spell"],
+        lambda: lm.spell(prose),
+        lambda: list(map(speller.FixFragment, prose)),
+        request=lambda: [web.post("spell", text=text) for text in prose],
+    )
+    records = [line.lower() for line in lines(bench.data / "asr" / "dev_other.jsonl")]
+    lists = [{"id": one["id"], "hyps": one["hyps"]} for one in map(json.loads, records)]
+    yield Case(
+        "Rescore",
+        list(map(json.dumps, lists)),
+        ["rescore"],
+        lambda: lm.rescore(lists),
+        lambda: peer.rescore(lists),
+    )
+
+
+def measure(bench: Bench) -> None:
+    corpus = renamed(bench.wikitext("train"), bench.work / "wiki.train")
+    bench.lmplz("wiki5", corpus, "--discount_fallback", memory="2G")
+    store = bench.store("wiki5", corpus, "--tokenizer", "whitespace")
+    lm, peer = store.model(lookup="index"), Kenlm(bench.kenlm("wiki5"), [])
+    speller = jamspell_for(bench, "jamspell-wiki", [corpus])
+    interfaces = "Python", "Command", "SQL", "HTTP"
+    table("Much text", "Feature", "Peer", *interfaces, "Tenfold: time, memory")
+    with serving(*LMSTORE, "serve", "--db", store.path) as port:
+        web = Client(port)
+        for case in cases(bench, lm, peer, speller, web):
+            theirs, ours = seconds(case.peer), seconds(case.python)
+            name = "rows.jsonl" if case.name == "Rescore" else "rows.txt"
+            _, usual, tenfold = (
+                command(
+                    *case.arguments, write(bench.work / name, case.rows * k), "--db", store.path
+                )
+                for k in (1, 1, 10)
+            )
+            web.close()
+            spent = ours, usual.seconds, *(c and seconds(c, 1) for c in (case.sql, case.request))
+            cells = (versus_cell(time, theirs) if time else "" for time in spent)
+            row(case.name, duration(theirs), *cells, growth(usual, tenfold))
