@@ -4,9 +4,9 @@ import csv
 import dataclasses
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lmstore.cells import spreadsheet_cell, to_json
 from lmstore.cli.options import FormatName
@@ -16,16 +16,30 @@ if TYPE_CHECKING:
     from lmstore.info import ModelInfo
 
 
+class _Column(NamedTuple):
+    """A long column has each distinct value once, so that it is turned into text only once."""
+
+    name: str
+    values: Sequence[Any]
+    picks: Any = None  # each row's place in `values`, unless they are the rows
+
+    def spread(self, texts: list[str]) -> list[str]:
+        if self.picks is None:
+            return texts
+        import numpy as np
+
+        return np.array(texts, object)[self.picks].tolist()  # type: ignore[no-any-return]
+
+
 def show(result: Any, format: FormatName) -> None:
     """Print Rows, an Arrow table, a DataFrame, or a dataclass as one row."""
     show_batches([result], format)
 
 
 def show_batches(results: Iterable[Any], format: FormatName) -> None:
-    batches = map(_as_rows, results)
-    first = next(batches)
-    rows = (batch.rows for batch in chain([first], batches))
-    {"table": _print_table, "csv": _print_csv, "jsonl": _print_json}[format](first.columns, rows)
+    lines_of = {"table": _table_lines, "csv": _csv_lines, "jsonl": _json_lines}[format]
+    for lines in lines_of(map(_columns, results)):
+        sys.stdout.write("\n".join([*lines, ""]))
 
 
 def print_record(fields: Iterable[tuple[str, Any]]) -> None:
@@ -40,51 +54,74 @@ def print_model(model: "ModelInfo") -> None:
     print_record([*model.parameters.items(), *(("note", note) for note in model.notes)])
 
 
-def _as_rows(result: Any) -> Rows:
-    if isinstance(result, Rows):
-        return result
-    if dataclasses.is_dataclass(result) and not isinstance(result, type):
-        record = dataclasses.asdict(result)
-        return Rows(list(record), [tuple(record.values())])
+def _columns(result: Any) -> list[_Column]:
     if hasattr(result, "to_pylist"):
-        columns = [column.to_pylist() for column in result.columns]
-        return Rows(result.column_names, list(zip(*columns, strict=True)))
+        from lmstore.arrays import to_numpy
+
+        encoded = (c.combine_chunks().dictionary_encode("encode") for c in result.columns)
+        return [
+            _Column(name, column.dictionary.to_pylist(), to_numpy(column.indices))
+            for name, column in zip(result.column_names, encoded, strict=True)
+        ]
+    if isinstance(result, Rows):
+        values = list(zip(*result.rows, strict=True)) or [()] * len(result.columns)
+        return list(map(_Column, result.columns, values))
+    if dataclasses.is_dataclass(result) and not isinstance(result, type):
+        return [_Column(name, [value]) for name, value in dataclasses.asdict(result).items()]
     cells = result.astype(object).where(result.notna(), None)
-    return Rows(list(result.columns), list(cells.itertuples(index=False, name=None)))
+    return [_Column(name, column.tolist()) for name, column in cells.items()]
 
 
-def _print_json(columns: list[str], batches: Iterable[list[tuple[Any, ...]]]) -> None:
-    # A query may give two columns the same name.
-    keys = [
-        f"{name}_{n}" if (n := columns[:i].count(name)) else name for i, name in enumerate(columns)
-    ]
-    for rows in batches:
-        lines = [to_json(dict(zip(keys, row, strict=True))) for row in rows]
-        sys.stdout.write(b"\n".join([*lines, b""]).decode())
+def _joined(separator: str, cells: Iterable[list[str]]) -> Iterator[str]:
+    return map(separator.join, zip(*cells, strict=True))
 
 
-def _print_csv(columns: list[str], batches: Iterable[list[tuple[Any, ...]]]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(spreadsheet_cell, columns))
-    for rows in batches:
-        writer.writerows(
-            [v if type(v) in (int, float) else spreadsheet_cell(v) for v in row] for row in rows
-        )
+def _json_lines(batches: Iterable[list[_Column]]) -> Iterator[Iterable[str]]:
+    for columns in batches:
+        names, cells = [column.name for column in columns], []
+        for i, column in enumerate(columns):
+            # A query may give two columns the same name.
+            key = f"{column.name}_{n}" if (n := names[:i].count(column.name)) else column.name
+            start, end = f"{'{' * (i == 0)}{to_json(key).decode()}:", "}" * (i == len(names) - 1)
+            cells.append(
+                column.spread([f"{start}{to_json(v).decode()}{end}" for v in column.values])
+            )
+        yield _joined(",", cells)
 
 
-def _print_table(columns: list[str], batches: Iterable[list[tuple[Any, ...]]]) -> None:
+def _csv_lines(batches: Iterable[list[_Column]]) -> Iterator[Iterable[str]]:
+    # A writer returns what its file's `write` does. Its line end tells it what else to quote.
+    quoted = csv.writer(SimpleNamespace(write=str), lineterminator="\r\n").writerow
+
+    def field(value: Any) -> str:
+        if type(value) in (int, float):
+            return repr(value)
+        return "" if value is None else str(quoted([spreadsheet_cell(value)]))[:-2]
+
+    for number, columns in enumerate(batches):
+        if number == 0:
+            yield [",".join(field(column.name) for column in columns)]
+        lines = _joined(",", (c.spread(list(map(field, c.values))) for c in columns))
+        # Readers skip a blank line.
+        yield lines if len(columns) > 1 else (line or '""' for line in lines)
+
+
+def _table_lines(batches: Iterable[list[_Column]]) -> Iterator[Iterable[str]]:
     """The first batch sets the widths, so that a stream need not be held."""
     layout: list[tuple[int, bool]] = []
-    for rows in batches:
-        values = list(zip(*rows, strict=True)) or [() for _ in columns]
-        cells = [list(map(cell_text, column)) for column in values]
+    for columns in batches:
+        texts = [list(map(cell_text, column.values)) for column in columns]
         if not layout:
-            for name, column, texts in zip(columns, values, cells, strict=True):
-                texts.insert(0, cell_text(name))
-                is_number = any(type(value) in (int, float) for value in column)
-                layout.append((max(map(_width, texts)), is_number))
-        padded = [_padded(texts, *style) for texts, style in zip(cells, layout, strict=True)]
-        sys.stdout.writelines("  ".join(row).rstrip() + "\n" for row in zip(*padded, strict=True))
+            header = []
+            for column, cells in zip(columns, texts, strict=True):
+                name, is_number = cell_text(column.name), {int, float} & {*map(type, column.values)}
+                layout.append((max(map(_width, [name, *cells])), bool(is_number)))
+                header += _padded([name], *layout[-1])
+            yield ["  ".join(header).rstrip()]
+        parts = zip(columns, texts, layout, strict=True)
+        yield map(
+            str.rstrip, _joined("  ", (c.spread(_padded(t, *style)) for c, t, style in parts))
+        )
 
 
 def _padded(texts: Sequence[str], width: int, is_number: bool) -> list[str]:

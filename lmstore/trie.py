@@ -4,7 +4,6 @@ Level n holds the n-grams, sorted by word ids. Level 1 has a row for every word 
 vocabulary. Rows that extend the same shorter n-gram, their context, are its children.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -149,46 +148,6 @@ def _search_children(
         for i in range(count):
             found = sizes[i] == 1 and words[at(lows[i])] == sought[i]
             rows[first + i] = lows[i] if found else -1
-
-
-def build_level(
-    levels: list[Level], size: int, read: Callable[[slice], list[Array]], workspace: Workspace
-) -> Level:
-    """The next level, from sorted rows: `read` gives their word columns, and any counts."""
-    n, first = len(levels) + 1, levels[0]
-    words = workspace.zeros(size, np.int32)
-    counts = None if first.counts is None else workspace.zeros(size, first.counts.dtype)
-    starts = workspace.zeros(len(levels[-1]) + 1, integer_type(size))
-
-    def place(rows: slice) -> tuple[int, Array]:
-        columns = read(rows)
-        contexts = columns[0].astype(np.int64)
-        for level, column in zip(levels[1:], columns[1 : n - 1], strict=True):
-            _descend(contexts, column, level.starts, level.words)
-        words[rows] = columns[n - 1]
-        if counts is not None:
-            counts[rows] = columns[n]
-        return int(contexts[0]), np.bincount(contexts - contexts[0])
-
-    filled = 0
-    for context, children in workspace.map(f"Reading {n}-grams", place, row_blocks(size)):
-        starts[filled + 1 : context + 2] = starts[filled]
-        filled = context + len(children)
-        starts[context + 1 : filled + 1] = starts[context + 1] + np.cumsum(children)
-    starts[filled + 1 :] = size
-    return Level(words, starts, counts)
-
-
-@kernel
-def _descend(rows: Array, wanted: Ids, starts: Integers, words: Ids) -> None:
-    """Replace each row by its child with the wanted word. The pairs ascend, and all exist."""
-    child = 0
-    for i in range(len(rows)):
-        child = max(child, int(starts[rows[i]]))
-        child += int(words[child] < wanted[i])
-        while child < len(words) - 1 and words[child] < wanted[i]:
-            child += 1
-        rows[i] = child
 
 
 def ngram_rows(levels: list[Level], ids: Ids) -> list[Array]:

@@ -1,12 +1,17 @@
 import csv
 import io
+import math
 import os
 import pty
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
 from support import EXAMPLE, LMSTORE, json_rows, run_process
+
+from lmstore.cli.printing import show
+from lmstore.results import Rows
 
 ODD = ["'", '"', "|", ")", "*", "%", "NULL", "nan", "1e5", "=1+1", "\\", "\x1b[31m"]
 
@@ -153,3 +158,19 @@ def test_explain_names_the_first_unattested_ngram(cli, cats):
         ("sat", 2, True),
     ]
     assert cats.model().explain("a dog sat").attested
+
+
+@pytest.mark.parametrize("format", ["table", "csv", "jsonl"])
+def test_a_stream_prints_as_its_rows_do(capsys, format):
+    columns = {
+        "text": ["a", 'b,"c"\r', None, "=1+1", "a", "", "世界"],
+        "number": [0.1, None, -math.inf, 1e-9, 0.1, -0.0, 0.0],
+        "flag": [True, False, True, None, True, False, False],
+    }
+    show(pa.table(columns), format)
+    streamed = capsys.readouterr().out
+    show(Rows(list(columns), list(zip(*columns.values(), strict=True))), format)
+    assert streamed == capsys.readouterr().out
+    if format == "csv":
+        texts = [row["text"] for row in csv.DictReader(io.StringIO(streamed, newline=""))]
+        assert texts == ["a", 'b,"c"\r', "", "'=1+1", "a", "", "世界"]

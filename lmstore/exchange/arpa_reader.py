@@ -12,6 +12,7 @@ import pyarrow as pa
 from lmstore.arrays import Array, Bytes, Ids, string_parts, strings_from, strings_of, to_numpy
 from lmstore.errors import InputError
 from lmstore.exchange.export import LOG10_OF_ZERO
+from lmstore.exchange.sorting import Entries
 from lmstore.jit import at, kernel
 from lmstore.limits import MAX_ORDER
 from lmstore.parallel import ordered_map
@@ -49,18 +50,9 @@ _OK, _FIELD_COUNT, _UNKNOWN_WORD = range(3)
 
 
 @dataclass(frozen=True)
-class Entries:
-    """The lines of one order."""
-
-    ids: Array  # a row per line, a column per word
-    log10_probs: Array
-    log10_backoffs: Array
-
-
-@dataclass(frozen=True)
 class Arpa:
     words: pa.Array
-    orders: list[Entries]
+    orders: list[Entries]  # the fields are the log10 probability and the log10 backoff
     notes: list[str] = field(default_factory=list)
 
 
@@ -181,8 +173,8 @@ class _Parser:
                 f"{self._name}, line {line:,}: the header promises {promised:,} {n}-grams, but there "
                 f"are {columns[1].length:,}. The file may be damaged, or edited by hand."
             )
-        ids, log10_probs, log10_backoffs = (column.finish() for column in columns)
-        return Entries(ids.reshape(-1, n), log10_probs, log10_backoffs)
+        ids, *fields = (column.finish() for column in columns)
+        return Entries(ids.reshape(-1, n), fields)
 
     def _parse(self, piece: _Piece) -> tuple[int, Array, Array, Array]:
         data = np.frombuffer(piece.text.encode(), np.uint8)

@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lmstore.errors import InputError
+from lmstore.parallel import ordered_map
 from lmstore.settings import Reading
 from lmstore.text.files import display_name, read_blocks
 from lmstore.text.sources import split_lines
 from lmstore.text.tables import read_parquet, table_format
-from lmstore.text.tokenizers import BLANK
+from lmstore.text.tokenizers import ASCII_SPACE
 
 _BLOCK = 2**22
-_WORDS = rf"^[{BLANK}]*(?P<ngram>[^{BLANK}].*?)[{BLANK}]*"
-_COUNT = rf" *(?P<count>\d{{1,18}})(?:\.0)?[{BLANK}]*$"
+_COUNT = r" *\d{1,18}(?:\.0)?$"
 _HEADER = re.compile(r"\s*(n-?grams?|words?)\s+(count|frequency)[ \t]*(?=\n)", re.IGNORECASE)
 
 
@@ -26,6 +27,11 @@ def read_count_file(path: Path, encoding: str) -> Iterator[pa.Table]:
         for table in read_parquet(path, Reading(keep_columns=True, batch_bytes=_BLOCK)):
             yield _from_columns(table, name)
         return
+    yield from ordered_map(partial(_from_lines, name), _line_blocks(path, encoding))
+
+
+def _line_blocks(path: Path, encoding: str) -> Iterator[tuple[pa.Array, int, str]]:
+    """Lines, the number of the first, and what stands before the count."""
     first_line, separator = 1, ""
     for block in read_blocks(path, encoding, _BLOCK):
         header = _HEADER.match(block) if first_line == 1 else None
@@ -34,16 +40,23 @@ def read_count_file(path: Path, encoding: str) -> Iterator[pa.Table]:
         )
         # Where there are tabs, a line without one, such as a title that ends in a year, is no count.
         separator = separator or ("\t" if "\t" in block else " ")
-        parts = pc.extract_regex(lines, _WORDS + separator + _COUNT)
-        wrong = pc.and_(parts.is_null(), pc.match_substring_regex(lines, f"[^{BLANK}]"))
-        if (row := pc.index(wrong, True).as_py()) >= 0:
-            raise InputError(
-                f"{name}, line {first_line + row:,}: {lines[row].as_py()[:80]!r} is not words, a tab "
-                "and a whole number. For an ARPA file, leave out --counts."
-            )
-        ngrams, counts = parts.drop_null().flatten()
-        yield pa.table({"ngram": ngrams, "count": counts.cast(pa.int64())})
+        yield lines, first_line, separator
         first_line += len(lines)
+
+
+def _from_lines(name: str, block: tuple[pa.Array, int, str]) -> pa.Table:
+    lines, first_line, separator = block
+    trimmed = pc.ascii_trim(lines, ASCII_SPACE)
+    is_count = pc.match_substring_regex(trimmed, separator + _COUNT)
+    wrong = pc.and_not(pc.binary_length(trimmed).cast(pa.bool_()), is_count)
+    if (row := pc.index(wrong, True).as_py()) >= 0:
+        raise InputError(
+            f"{name}, line {first_line + row:,}: {lines[row].as_py()[:80]!r} is not words, a tab "
+            "and a whole number. For an ARPA file, leave out --counts."
+        )
+    parts = pc.split_pattern(trimmed.filter(is_count), separator, max_splits=1, reverse=True)
+    digits = pc.replace_substring(pc.ascii_ltrim(pc.list_element(parts, 1), " "), ".0", "")
+    return pa.table({"ngram": pc.list_element(parts, 0), "count": digits.cast(pa.int64())})
 
 
 def _from_columns(table: pa.Table, name: str) -> pa.Table:

@@ -65,7 +65,7 @@ def _read_into(
         rows, batch = placed
         for target, column in zip(targets.values(), batch.columns, strict=True):
             target[rows] = to_numpy(column)
-        return rows.stop
+        return int(rows.stop)
 
     for done in ordered_map(copy, placed_batches(), workspace.budget.threads):
         report("Reading the store", done, size)

@@ -68,6 +68,13 @@ def number_tokens(texts: pa.Array, tokenizer: Tokenizer) -> Sentences:
     return Sentences(encoded.dictionary, ids[: offsets[-1]], offsets)
 
 
+def number_chunks(texts: pa.Array) -> tuple[pa.Array, Ids, Offsets]:
+    """What lies between white space: the distinct chunks, all of them as ids, and each text's share."""
+    ids, text_ends, chunks = _distinct_chunks(texts)
+    is_chunk = ids != _LINE_END
+    return chunks, ids[is_chunk], np.diff(offsets_of(is_chunk)[text_ends], prepend=0)
+
+
 def _distinct_chunks(texts: pa.Array) -> tuple[Ids, Offsets, pa.Array]:
     data, bounds = string_parts(texts)
     data, bounds = data[bounds[0] : bounds[-1]], bounds - bounds[0]
