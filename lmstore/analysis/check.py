@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 
 from lmstore.progress import report
-from lmstore.storage.catalog import ModelEntry
-from lmstore.storage.schema import render
+from lmstore.storage.schema import render_for
 from lmstore.storage.snapshot import Snapshot
 
 _EXAMPLES = 3
@@ -25,9 +25,8 @@ def check_store(snapshot: Snapshot) -> list[Finding]:
     findings = []
     for done, (name, template, values) in enumerate(checks):
         report(f"Checking {name}", done, len(checks))
-        query = render(
-            f"checks/{template}", p=snapshot.catalog.prefix, catalog=snapshot.catalog, **values
-        )
+        methods = [entry.smoothing] if (entry := values.get("entry")) else []
+        query = render_for(snapshot.catalog, f"checks/{template}", **values, methods=methods)
         try:
             # Each check gives a row per fault, which says what is wrong.
             [(faults, example)] = snapshot.rows(
@@ -40,7 +39,7 @@ def check_store(snapshot: Snapshot) -> list[Finding]:
     return findings
 
 
-def _checks(snapshot: Snapshot) -> Iterator[tuple[str, str, dict[str, int | ModelEntry]]]:
+def _checks(snapshot: Snapshot) -> Iterator[tuple[str, str, dict[str, Any]]]:
     catalog = snapshot.catalog
     yield "vocabulary", "vocabulary", {}
     for n in range(1, catalog.order + 1):

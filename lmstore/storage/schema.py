@@ -79,6 +79,11 @@ def render(template: str, **values: Any) -> str:
     return _templates().get_template(f"{template}.sql").render(**values)
 
 
+def render_for(catalog: Catalog, template: str, **values: Any) -> str:
+    about = {"p": catalog.prefix, "order": catalog.order, "tokenizer": catalog.tokenizer}
+    return render(template, catalog=catalog, **about, **values)
+
+
 def migrate(database: Database, version: int) -> None:
     """Run the steps that follow format `version`. Format 0 is an empty file."""
     for step in sorted(resources.files("lmstore.migrations").iterdir(), key=lambda s: s.name):
@@ -95,15 +100,9 @@ def install_methods(database: Database, prefix: str) -> None:
 
 
 def install_views_and_macros(database: Database, catalog: Catalog) -> None:
-    values = {
-        "p": catalog.prefix,
-        "catalog": catalog,
-        "order": catalog.order,
-        "tokenizer": catalog.tokenizer,
-        "methods": [m for m in METHODS.values() if any(e.smoothing is m for e in catalog.models)],
-    }
+    methods = [m for m in METHODS.values() if any(e.smoothing is m for e in catalog.models)]
     for template in _VIEWS_AND_MACROS:
-        _install(database, render(template, **values))
+        _install(database, render_for(catalog, template, methods=methods))
 
 
 def _install(database: Database, script: str) -> None:

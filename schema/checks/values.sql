@@ -1,3 +1,4 @@
+{% from "parts/estimates.sql" import estimates with context %}
 {% set size = catalog.meta.ngrams[n - 1] %}
 {% macro stored(k) %}
 (SELECT * FROM {{ p }}grams_{{ k }} JOIN {{ p }}values_{{ k }} USING (ngram_id)
@@ -44,7 +45,9 @@ WHERE abs(total - 1) > 1e-5 * scale
 UNION ALL
 SELECT 'The n-gram with the ids ' || {{ ids("rows", n) }} || ' has the stored probability '
     || pow(10, log10_prob) || ', but its formula gives ' || prob || '.'
-FROM rows JOIN (SELECT * FROM {{ p }}estimates_{{ n }} WHERE model_id = {{ entry.model_id }})
+{# The order below has its own check, so it need not be computed again. #}
+{% set below %}(SELECT *, pow(10, log10_prob::DOUBLE) AS prob FROM {{ stored(n - 1) }}){% endset %}
+FROM rows JOIN ({{ estimates(n, below, "model_id = %d" % entry.model_id) }})
     USING ({{ each("w{i}", n) }})
 WHERE {{ differ("log10_prob", p ~ "log10(prob)") }}
 {% endif %}

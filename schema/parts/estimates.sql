@@ -1,0 +1,53 @@
+{% from "parts/formulas.sql" import by_method, context_statistics with context %}
+{% set continuing = methods | selectattr("uses_continuation_counts") | map(attribute="name") | list %}
+
+{# A row per model and n-gram: its probability, and the backoff weight of its context. `below`
+   has the order below, and `models` is the condition on the models. #}
+{% macro estimates(n, below, models) %}
+WITH counted AS (
+    SELECT model_id, method, max_order, {{ each("g.w{i}", n) }},
+        {{ n }} AS n,
+        {{ catalog.vocabulary_size - 1 }}::DOUBLE AS v,
+        max_order = {{ n }}{{ " OR g.w1 = %d" % BOS_ID if n > 1 }} AS whole,
+        CASE
+            WHEN g.w{{ n }} = {{ BOS_ID }} THEN 0
+{% if continuing and n < order %}
+            WHEN method IN ({{ continuing | map("text") | join(", ") }}) AND NOT whole
+                THEN coalesce(preceded.words, 0)
+{% endif %}
+            ELSE g.count
+        END AS c
+    FROM {{ p }}grams_{{ n }} AS g
+{% if continuing and n < order %}
+    LEFT JOIN (
+        SELECT {{ each("w{next} AS s{i}", n) }}, count(*) AS words
+        FROM {{ p }}grams_{{ n + 1 }} GROUP BY ALL
+    ) AS preceded ON {{ each("preceded.s{i} = g.w{i}", n, " AND ") }}
+{% endif %}
+    JOIN {{ p }}models ON max_order >= {{ n }}
+        AND {{ models }}
+),
+with_lower AS (
+{% if n == 1 %}
+    SELECT *, 1 / v AS lower FROM counted
+{% else %}
+    SELECT counted.*, suffix.prob AS lower
+    FROM counted
+    JOIN {{ below }} AS suffix ON suffix.model_id = counted.model_id
+        AND {{ each("suffix.w{i} = counted.w{next}", n - 1, " AND ") }}
+{% endif %}
+),
+with_context AS (
+    SELECT *, {{ context_statistics("OVER context") }},
+        sum(lower) FILTER (c > 0) OVER context AS lower_mass
+    FROM with_lower
+    WINDOW context AS (PARTITION BY model_id{{ each(", w{i}", n - 1, "") }})
+),
+weighted AS (
+    SELECT *, {{ by_method("weight", methods) }} AS weight
+    FROM with_context LEFT JOIN {{ p }}parameters USING (model_id, n)
+)
+SELECT model_id, max_order, {{ each("w{i}", n) }}, weight,
+    CASE WHEN w{{ n }} = {{ BOS_ID }} THEN 0 ELSE {{ by_method("prob", methods) }} END AS prob
+FROM weighted
+{% endmacro %}
