@@ -44,7 +44,9 @@ class Kenlm:
 
     def rescore(self, lists: list[dict]) -> list[dict]:
         def rate(hyp: dict) -> float:
-            return hyp["score"] + 0.5 * self.model.score(hyp["text"])
+            return (
+                hyp["score"] + 0.5 * self.model.score(hyp["text"]) + 0.5 * len(hyp["text"].split())
+            )
 
         return [max(one["hyps"], key=rate) for one in lists]
 

@@ -98,12 +98,12 @@ def estimate_order(
     columns["c"] = np.pad(kinds.row_counts, (0, len(kinds.contexts)))
     weights, at_zero, at_one = formulas.evaluate(columns)
     probs = np.empty(len(counts)) if out is None else out
-    _interpolate(kinds.of_rows, at_zero, at_one - at_zero, lower, probs)
+    interpolate(kinds.of_rows, at_zero, at_one - at_zero, lower, probs)
     return Estimates(probs, weights[len(kinds.row_counts) :], kinds.of_contexts)
 
 
 @kernel
-def _interpolate(kinds: Ids, starts: Floats, slopes: Floats, lower: Floats, values: Floats) -> None:
+def interpolate(kinds: Ids, starts: Floats, slopes: Floats, lower: Floats, values: Floats) -> None:
     for i in range(len(kinds)):
         values[i] = starts[at(kinds[i])] + slopes[at(kinds[i])] * lower[i]
 

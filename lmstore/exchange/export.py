@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lmstore.arrays import Array, Ids, string_parts, to_arrow, to_table
+from lmstore.arrays import Array, Ids, string_parts, strings_of, to_arrow, to_table
 from lmstore.bound import BoundModel
 from lmstore.lookup.protocol import walk_ngrams
 from lmstore.storage.listed import read_listed
@@ -58,7 +58,7 @@ def _decimal(numbers: Array) -> pa.Array:
 
 
 def _text(separator: str) -> pa.Scalar:
-    return pa.scalar(separator, pa.large_string())
+    return strings_of([separator])[0]
 
 
 def _phrases(words: pa.Array, columns: list[Ids]) -> pa.Array:

@@ -11,6 +11,7 @@ from lmstore.errors import UsageError
 from lmstore.exchange.export import count_tables, write_arpa, write_count_lines
 from lmstore.exchange.merging import merge_stores
 from lmstore.exchange.mixing import check_weights, mix_models
+from lmstore.jit import expect_work
 from lmstore.settings import Reading, Resources, Texts
 from lmstore.storage.arrays import read_levels
 from lmstore.storage.snapshot import Snapshot
@@ -31,6 +32,7 @@ def export_file(model: BoundModel, path: Path, counts: bool, resources: Resource
         model.entry.require_probabilities(
             "be written as ARPA, which has no weight for unseen contexts"
         )
+    expect_work(sum(model.entry.ngrams))
     folder = Path(resources.temp_dir or tempfile.gettempdir())
     workspace = Workspace(Budget.of(resources.memory), folder)
     with (

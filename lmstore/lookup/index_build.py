@@ -4,7 +4,7 @@ import numpy as np
 
 from lmstore.arrays import Array, Ids, Integers, offsets_of, string_parts
 from lmstore.errors import StoreError
-from lmstore.jit import kernel
+from lmstore.jit import expect_work, kernel
 from lmstore.lookup.index_file import IndexWriter
 from lmstore.lookup.layout import (
     BACKOFF,
@@ -32,6 +32,7 @@ def write_index(
     writer: IndexWriter, snapshot: Snapshot, entry: ModelEntry, order: int, workspace: Workspace
 ) -> None:
     """Below the model's own order, the index is for histories of just `order - 1` words."""
+    expect_work(sum(entry.ngrams[:order]))
     if order < entry.max_order:
         _write_cells(writer, *read_at_order(snapshot, entry, order, workspace), workspace)
     else:

@@ -73,7 +73,9 @@ def write_parquet(file: IO[bytes], tables: Iterable[pa.Table]) -> None:
     ) as writer:
         writer.write_table(first)
         for table in filter(len, tables):
-            writer.write_table(_conformed(table, first.schema))
+            writer.write_table(
+                table if table.schema == first.schema else _conformed(table, first.schema)
+            )
 
 
 def _conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -157,7 +159,7 @@ def _json_lines(batch: TextBatch, added: pa.Table, keep: pa.Array | None) -> lis
 
 def _text_lines(batch: TextBatch, _added: pa.Table, keep: pa.Array | None) -> list[bytes]:
     texts = batch.texts if keep is None else batch.texts.filter(keep)
-    return texts.fill_null("").cast(pa.large_binary()).to_pylist()  # type: ignore[no-any-return]
+    return texts.fill_null(strings_of([""])[0]).cast(pa.large_binary()).to_pylist()  # type: ignore[no-any-return]
 
 
 def _write_delimited(

@@ -14,7 +14,7 @@ from lmstore.train.parameters import Parameters
 from lmstore.trie import Block, context_blocks
 
 
-def formulas_at(draft: Draft, statistics: Statistics, parameters: Parameters, n: int) -> Formulas:
+def _formulas_at(draft: Draft, statistics: Statistics, parameters: Parameters, n: int) -> Formulas:
     constants = {"n": n, "v": statistics.predictable_words, **parameters.at(n)}
     return Formulas(draft, draft.prefix, parameters.method, constants)
 
@@ -40,7 +40,7 @@ def _store_order(
     is_top = n == order
     counts = statistics.counts(n, parameters.method.uses_continuation_counts and not is_top)
     suffixes, whole = statistics.suffixes(n), statistics.whole_contexts(n, order)
-    formulas = formulas_at(draft, statistics, parameters, n)
+    formulas = _formulas_at(draft, statistics, parameters, n)
     probs = draft.workspace.zeros(0 if is_top else len(level), np.float64)
 
     def estimate(block: Block) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -81,5 +81,5 @@ def unseen_log10_backoffs(
     if not parameters.method.is_score:
         return [0.0] * parameters.order
     orders = range(1, parameters.order + 1)
-    calls = (formulas_at(draft, statistics, parameters, n).call("weight", total=0) for n in orders)
+    calls = (_formulas_at(draft, statistics, parameters, n).call("weight", total=0) for n in orders)
     return as_log10(np.array(draft.value(f"SELECT [{', '.join(calls)}]"))).tolist()  # type: ignore[no-any-return]

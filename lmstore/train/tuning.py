@@ -1,12 +1,13 @@
 """Fit a method's free parameters to held-out text, by maximum likelihood."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats, Ids, to_table
-from lmstore.formulas import context_statistics
-from lmstore.methods import Method, as_literals
+from lmstore.arrays import Array, Floats, Ids
+from lmstore.formulas import Formulas, context_statistics, interpolate
+from lmstore.methods import Method
 from lmstore.statistics import Statistics
 from lmstore.storage.writing import Draft
 from lmstore.symbols import BOS_ID
@@ -15,7 +16,10 @@ from lmstore.trie import children_of, ngram_rows
 
 # More tokens than this hardly move a few dozen parameters.
 _ENOUGH_TOKENS = 1_000_000
-_SMALLEST = 1e-6
+_SMALLEST = _STEP = 1e-6
+
+# The formula's arguments for each kind of token, and each token's kind.
+_HeldOut = tuple[dict[str, Array], Array]
 
 
 def tune_parameters(
@@ -42,62 +46,78 @@ def tune_parameters(
         }
 
     held_out = _held_out_statistics(statistics, method, order, ids)
-    with draft.registered(held_out=to_table(held_out)):
-        draft.rows("CREATE OR REPLACE TEMP TABLE tuning AS SELECT * FROM held_out")
 
-    def cost(point: Floats) -> float:
-        trial = replace(parameters, chosen=parameters.chosen | values_at(point))
-        return -float(draft.value(_likelihood_query(draft.prefix, statistics, trial)))
+    formulas = Formulas(draft, draft.prefix, method, {"v": statistics.predictable_words})
+
+    def cost_and_gradient(point: Floats) -> tuple[float, Floats]:
+        points = [point, *(point - _STEP * np.eye(len(point)))]
+        trials = [replace(parameters, chosen=parameters.chosen | values_at(p)) for p in points]
+        cost, *nearby = _costs(formulas, held_out, trials)
+        return cost, (cost - np.array(nearby)) / _STEP
 
     # On a logarithmic scale, since k may lie anywhere between 1e-6 and 1.
     highs = [method.parameters[group[0][1]].high * (1 - _SMALLEST) for group in groups]
     start = np.minimum([parameters.values[group[0]] for group in groups], highs)
     best = minimize(
-        cost,
+        cost_and_gradient,
         np.log(start),
+        jac=True,
         method="L-BFGS-B",
         bounds=[(np.log(_SMALLEST), np.log(high)) for high in highs],
-        options={"ftol": 1e-7, "eps": 1e-6},
+        options={"ftol": 1e-7},
     )
     return replace(parameters, chosen=parameters.chosen | values_at(best.x))
 
 
+def _costs(formulas: Formulas, held_out: list[_HeldOut], trials: list[Parameters]) -> list[float]:
+    """The tokens' mean surprisal in each trial. One query runs each order's distinct settings."""
+    names = list(formulas.method.parameters)
+    chains = [[(n, *trial.at(n).values()) for n in range(1, len(held_out) + 1)] for trial in trials]
+    firsts, parts, rows = {}, [], 0
+    for setting in dict.fromkeys(chain.from_iterable(chains)):
+        columns = held_out[int(setting[0]) - 1][0]
+        size = len(columns["c"])
+        parts.append(
+            columns | {k: np.full(size, v) for k, v in zip(["n", *names], setting, strict=True)}
+        )
+        firsts[setting], rows = rows, rows + size
+    _, at_zero, at_one = formulas.evaluate(
+        {k: np.concatenate([p[k] for p in parts]) for k in parts[0]}
+    )
+    slopes, costs = at_one - at_zero, []
+    for settings in chains:
+        probs = np.full(len(held_out[0][1]), 1 / formulas.constants["v"])
+        for setting, (_, kinds) in zip(settings, held_out, strict=True):
+            interpolate(kinds, at_zero[firsts[setting] :], slopes[firsts[setting] :], probs, probs)
+        costs.append(-float(np.log(probs).mean()))
+    return costs
+
+
 def _held_out_statistics(
     statistics: Statistics, method: Method, order: int, ids: Ids
-) -> dict[str, Array]:
-    """A row per token, with the formula's arguments at each order: `c_1`, `total_1`, ..."""
+) -> list[_HeldOut]:
     predicted = np.flatnonzero(ids != BOS_ID)
     predicted = predicted[:: len(predicted) // _ENOUGH_TOKENS + 1]
     rows = ngram_rows(statistics.levels[:order], ids)
     names = {*method.arguments("weight"), *method.arguments("prob")}
-    columns: dict[str, Array] = {}
+    orders = []
     for n in range(1, order + 1):
         counts = statistics.counts(n, method.uses_continuation_counts and n < order)
         contexts = rows[n - 2][predicted - 1] if n > 1 else np.zeros(len(predicted), np.int64)
         distinct, inverse = np.unique(contexts, return_inverse=True)
         children, starts = children_of(statistics.levels[n - 1].starts, distinct)
         found = context_statistics(names, counts[children], np.empty(0), starts)
-        columns |= {f"{name}_{n}": values[inverse] for name, values in found.items()}
-        own = rows[n - 1][predicted]
-        columns[f"c_{n}"] = np.where(own >= 0, counts[own] if len(counts) else 0, 0)
-        whole = statistics.whole_contexts(n, order)
-        columns[f"whole_{n}"] = (n == order) | ((whole.start <= contexts) & (contexts < whole.stop))
-    return columns
+        columns = {name: values[inverse] for name, values in found.items()}
+        own, whole = rows[n - 1][predicted], statistics.whole_contexts(n, order)
+        columns["c"] = np.where(own >= 0, counts[own] if len(counts) else 0, 0)
+        columns["whole"] = (whole.start <= contexts) & (contexts < whole.stop)
+        orders.append(_distinct_rows(columns))
+    return orders
 
 
-def _likelihood_query(prefix: str, statistics: Statistics, parameters: Parameters) -> str:
-    """The mean log probability of the tokens, with one CTE for each order."""
-    method, size = parameters.method, statistics.predictable_words
-    steps = [f"order_0 AS (SELECT *, 1 / {size} AS prob_0 FROM tuning)"]
-    for n in range(1, parameters.order + 1):
-        bound = {
-            name: f"{name}_{n}" for name in ("c", "total", "types", "n1", "n2", "whole", "weight")
-        }
-        bound |= {"lower": f"prob_{n - 1}", "v": str(size)}
-        bound |= as_literals(parameters.at(n))
-        steps.append(
-            f"order_{n} AS (SELECT *, {method.call('prob', prefix, bound)} AS prob_{n} FROM "
-            f"(SELECT *, {method.call('weight', prefix, bound)} AS weight_{n} FROM order_{n - 1}))"
-        )
-    top = parameters.order
-    return f"WITH {', '.join(steps)} SELECT avg(ln(prob_{top})) FROM order_{top}"
+def _distinct_rows(columns: dict[str, Array]) -> _HeldOut:
+    order = np.lexsort(list(columns.values()))
+    is_first = np.any([np.diff(c[order], prepend=-1) for c in columns.values()], axis=0)
+    firsts, kinds = order[is_first], np.empty(len(order), np.int32)
+    kinds[order] = np.cumsum(is_first) - 1
+    return {name: values[firsts] for name, values in columns.items()}, kinds
