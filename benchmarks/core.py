@@ -1,7 +1,6 @@
 """Building and scoring the books 5-gram, against KenLM."""
 
 import multiprocessing
-import shutil
 from typing import Any
 
 from harness import (
@@ -9,6 +8,7 @@ from harness import (
     command,
     duration,
     lines,
+    middle,
     race,
     row,
     seconds,
@@ -32,7 +32,7 @@ def measure(bench: Bench) -> None:
     peer = to_arpa + to_binary
     raw = bench.ingest("raw", *sorted(corpus.parent.glob("train*.txt")), "--prose")
     indexed = bench.ingest("books", *tokenized, "--index")
-    ours = bench.ingest("books", *tokenized)
+    ours = middle(lambda: bench.ingest("books", *tokenized))
     cold = seconds(lambda: command("query", "p(word | to write this)", "--db", path), 9)
     floor = start_up_floor()
 
@@ -70,8 +70,8 @@ def measure(bench: Bench) -> None:
         ("`fit` of another 5-gram", ("fit", "second")),
         ("`--append` of 1% more text", ("ingest", bench.work / "more.tok", "--append")),
     ):
-        copy = shutil.copy(path, bench.work / "copy.duckdb")
-        costs[f"{name}, against ingest"] = command(*arguments, "--db", copy).seconds, ours.seconds
+        cost = middle(lambda a=arguments: bench.on_copy(path, *a)).seconds
+        costs[f"{name}, against ingest"] = cost, ours.seconds
     for name, (cost, base) in costs.items():
         row(name, duration(cost), duration(base), f"{cost / base:.2f}")
     scoring(bench)

@@ -1,6 +1,7 @@
 """Timing, peers and shared inputs for the benchmark suites."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -55,6 +56,11 @@ def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
         work()
         times.append(time.perf_counter() - started)
     return statistics.median(times)
+
+
+def middle(job: Callable[[], Usage]) -> Usage:
+    """The median of three runs."""
+    return sorted((job() for _ in range(3)), key=lambda usage: usage.seconds)[1]
 
 
 def start_up_floor() -> float:
@@ -122,6 +128,11 @@ class Bench:
     def ingest(self, name: str, *arguments: Any) -> Usage:
         os.sync()
         return command("ingest", *arguments, "--db", self.work / f"{name}.duckdb", "--replace")
+
+    def on_copy(self, store: Path, *arguments: Any) -> Usage:
+        copy = shutil.copy(store, self.work / "copy.duckdb")
+        os.sync()
+        return command(*arguments, "--db", copy)
 
     def store(self, name: str = "books", *arguments: Any) -> lmstore.Store:
         if not (self.work / f"{name}.duckdb").exists():

@@ -1,5 +1,6 @@
 """Building and scoring on inputs that lmstore was not tuned to, against KenLM."""
 
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +10,7 @@ from harness import (
     EXAMPLE,
     Bench,
     command,
+    duration,
     lines,
     row,
     run,
@@ -66,6 +68,8 @@ def core_cells(
     lm, loop = store.model(lookup="index"), seconds(lambda: list(map(kenlm.score, their_test)))
     yield versus_cell(seconds(lambda: lm.score(test)), loop)
     yield versus_cell(seconds(lambda: list(map(lm.score_sentence, test)), 1), loop)
+    tokenizing = seconds(lambda: [" ".join(split(text)) for text in test], 1)
+    yield "" if tokenizer == "whitespace" else f"{duration(loop)} + {duration(tokenizing)}"
     files = write(bench.work / "our.test", test), write(bench.work / "their.test", their_test)
     query = run("query", "-v", "summary", bench.work / "cell.bin", stdin=files[1]).seconds
     yield versus_cell(command("perplexity", files[0], "--db", store.path).seconds, query)
@@ -75,13 +79,37 @@ def core_cells(
     )
 
 
+def start_up(bench: Bench) -> None:
+    """What a command pays before its work, each step on top of those before it."""
+    steps = {
+        "Python": "pass",
+        "DuckDB, Typer and lmstore": "import lmstore.cli.main",
+        "Typer's parsing, which loads pydantic": "import contextlib, lmstore.cli.main as m\n"
+        "with contextlib.suppress(SystemExit): m.run(['info', '--format', 'none'])",
+        "NumPy and Arrow": "import lmstore.scoring, pyarrow.compute",
+        "Numba, with one cached kernel": "import numpy; lmstore.arrays.owners_of(numpy.array([0, 99999]))",
+        "Writing a store of one word": "lmstore.ingest(['a'], "
+        f"{str(bench.work / 'copy.duckdb')!r}, replace=True)",
+    }
+    table("Start-up", "Step", "Adds", "So far")
+    script, before = "import atexit, gc; gc.disable(); atexit.register(gc.freeze)", 0.0
+    for name, code in steps.items():
+        script += f"\n{code}"
+        spent = seconds(lambda s=script: run(sys.executable, "-c", s), 7)
+        row(name, duration(spent - before), duration(spent))
+        before = spent
+
+
 def measure(bench: Bench) -> None:
+    (bench.work / "copy.duckdb").unlink(missing_ok=True)
+    start_up(bench)
     table(
         "Other inputs: time, and speed against KenLM",
         "Input",
         "`ingest`",
         "`lm.score`",
         "`score_sentence`",
+        "KenLM's loop + tokenizing for it",
         "`lmstore perplexity`",
         "`lm_score_table`",
     )

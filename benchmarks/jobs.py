@@ -1,6 +1,5 @@
 """The commands that work on a whole store: on 40 sentences, WikiText-2, and ten times that."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,6 @@ from harness import (
     EXAMPLE,
     Bench,
     Usage,
-    command,
     duration,
     growth,
     lines,
@@ -51,11 +49,8 @@ def jobs(bench: Bench, corpus: Path) -> dict[str, list[Any]]:
 
 def run_jobs(bench: Bench, corpus: Path) -> dict[str, Usage]:
     bench.ingest("whole", corpus, "--tokenizer", "whitespace")
-    usages = {}
-    for name, arguments in jobs(bench, corpus).items():
-        copy = shutil.copy(bench.work / "whole.duckdb", bench.work / "job.duckdb")
-        usages[name] = command(*arguments, "--db", copy)
-    return usages
+    whole = bench.work / "whole.duckdb"
+    return {name: bench.on_copy(whole, *job) for name, job in jobs(bench, corpus).items()}
 
 
 def peers(bench: Bench, corpus: Path) -> dict[str, tuple[str, float]]:
@@ -92,7 +87,7 @@ def peers(bench: Bench, corpus: Path) -> dict[str, tuple[str, float]]:
 def measure(bench: Bench) -> None:
     corpus = renamed(bench.wikitext("train"), bench.work / "wiki.train")
     write_tenfold(corpus, bench.work / "wiki.tenfold")
-    run_jobs(bench, corpus)  # compiles the kernels
+    run_jobs(bench, write(bench.work / "wiki.part", lines(corpus)[:3000]))  # compiles the kernels
     tiny, usual, tenfold = (
         run_jobs(bench, source) for source in (EXAMPLE, corpus, bench.work / "wiki.tenfold")
     )

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 from support import LOOKUPS, random_sentences
@@ -68,3 +69,11 @@ def test_it_helps_and_tuning_helps_more(lm, copy):
     untuned = store.fit("wb", "witten-bell").perplexity(DOCUMENT, adapt=True).perplexity
     assert adapted < plain
     assert store.fit("wb", tune=DOCUMENT).perplexity(DOCUMENT, adapt=True).perplexity < untuned
+
+
+def test_interpreted_and_compiled_caches_agree(monkeypatch):
+    ids, found = np.random.default_rng(0).integers(3, 9, 300, np.int32), []
+    for mode in ("never", "always"):
+        monkeypatch.setenv("LMSTORE_JIT", mode)
+        found.append(mixture.decayed_counts(ids).tolist())
+    assert found[0] == found[1]

@@ -55,7 +55,8 @@ def _count(ids: Ids, powers: Floats, latest: Array, counts: Array) -> None:
             if earlier >= 0:
                 gap = min(i - earlier, len(powers) - 1)
                 for d in range(_D):
-                    counts[i, n * _D + d] = powers[gap, d] * (1 + counts[earlier, n * _D + d])
+                    hits = 1 + np.float64(counts[earlier, n * _D + d])
+                    counts[i, n * _D + d] = powers[gap, d] * hits
 
 
 @helper

@@ -25,7 +25,8 @@ def check_store(snapshot: Snapshot) -> list[Finding]:
     findings = []
     for done, (name, template, values) in enumerate(checks):
         report(f"Checking {name}", done, len(checks))
-        methods = [entry.smoothing] if (entry := values.get("entry")) else []
+        entry = values.get("entry")
+        methods = [entry.smoothing] if entry and entry.smoothing else []
         query = render_for(snapshot.catalog, f"checks/{template}", **values, methods=methods)
         try:
             # Each check gives a row per fault, which says what is wrong.

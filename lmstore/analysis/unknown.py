@@ -7,7 +7,7 @@ of all possible words must sum to 1, a word's share is the probability of its sp
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import Array, Bytes, Floats, string_parts, to_arrow
+from lmstore.arrays import Array, Bytes, Floats, offsets_of, string_parts, to_arrow
 from lmstore.bound import BoundModel
 from lmstore.formulas import Formulas, estimate_order
 from lmstore.jit import kernel
@@ -48,18 +48,19 @@ class SpellingModel:
         tables = [np.full((1, _BYTES), 1 / _BYTES)]
         self._rows = np.zeros(1, np.int64)
         for n in range(3):
-            contexts, inverse = np.unique(trigrams // _BYTES % _BYTES**n, return_inverse=True)
+            grams, counts = np.unique(trigrams % _BYTES ** (n + 1), return_counts=True)
+            contexts, owners, sizes = np.unique(
+                grams // _BYTES, return_inverse=True, return_counts=True
+            )
             self._rows = np.resize(self._rows, _BYTES**n)
             if len(contexts):
-                counts = np.bincount(
-                    inverse * _BYTES + trigrams % _BYTES, minlength=len(contexts) * _BYTES
-                )
-                known = np.concatenate(tables)
-                starts = np.arange(len(contexts) + 1) * _BYTES
-                lower = known[self._rows[contexts]].ravel()
-                probs = estimate_order(formulas, counts, lower, starts, range(0)).probs
+                known, seen = np.concatenate(tables), (owners, grams % _BYTES)
+                table = known[self._rows[contexts]]
+                found = estimate_order(formulas, counts, table[seen], offsets_of(sizes), range(0))
+                table *= found.kind_weights[found.context_kinds, None]
+                table[seen] = found.probs
                 self._rows[contexts] = len(known) + np.arange(len(contexts))
-                tables.append(probs.reshape(-1, _BYTES))
+                tables.append(table)
         self._log10_probs = np.log10(np.concatenate(tables))
 
     def log10_shares(self, words: pa.Array) -> Floats:
