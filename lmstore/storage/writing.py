@@ -225,7 +225,8 @@ def _syncing(file: Path) -> Iterator[None]:
     finished = threading.Event()
 
     def keep_syncing() -> None:
-        while not finished.wait(_SYNC_SECONDS):
+        # Elsewhere, a file that DuckDB is writing cannot be opened.
+        while os.name == "posix" and not finished.wait(_SYNC_SECONDS):
             _sync(file)
 
     with ThreadPoolExecutor(1) as pool:
