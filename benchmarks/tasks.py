@@ -55,7 +55,6 @@ def prediction(bench: Bench) -> None:
     peer = (
         seconds(
             lambda: [max(kenlm.score(text.replace("___", w)) for w in words) for text in gaps[:3]],
-            1,
         )
         / 3
     )

@@ -69,6 +69,10 @@ def test_fill_equals_brute_force(store, name, lookup):
                 expected, rel=1e-6
             )
             assert found.prob.is_monotonic_decreasing
+        for k in (1, 4, 12):
+            best, everything = lm.fill(text, k=k), lm.fill(text)[:k]
+            assert best.word.tolist() == everything.word.tolist()
+            assert best.prob.tolist() == pytest.approx(everything.prob.tolist(), rel=1e-6)
 
 
 @pytest.mark.parametrize("k", [1, 5, 200, 5000])

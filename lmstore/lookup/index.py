@@ -57,15 +57,14 @@ class IndexLookup:
 
     @functools.cached_property
     def _bigrams_by_second_word(self) -> tuple[Array, Array]:
-        """Rows of first word and slot, and where each second word's rows start."""
+        """The rows of `describe_bigrams`, and where each second word's rows start."""
         cells, bases, _ = self._model
         slots = int(cells[bases[1] - SLOT_CELLS + CHILDREN])
-        firsts, seconds = np.empty((2, slots), np.uint32)
-        vocabulary_kernels.bigram_words(firsts, seconds, cells, bases)
+        bigrams, seconds = np.empty((slots, 3), np.uint32), np.empty(slots, np.uint32)
+        vocabulary_kernels.describe_bigrams(bigrams, seconds, cells, bases)
         pairs = np.sort(seconds.astype(np.uint64) << 32 | np.arange(slots, dtype=np.uint64))
         starts = np.searchsorted(pairs, np.arange(len(self._vocabulary[2]), dtype=np.uint64) << 32)
-        ordered = pairs[: starts[-1]].astype(np.uint32)
-        return np.column_stack([firsts[ordered], ordered]), starts
+        return bigrams.take(pairs[: starts[-1]].astype(np.uint32), axis=0), starts
 
     def log10_prob(self, words: list[str], history: list[str]) -> float:
         data = " ".join(history + words).encode()

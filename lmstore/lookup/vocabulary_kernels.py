@@ -69,13 +69,28 @@ def distribution(scores: Floats, history: Ids, cells: Array, bases: Array, unsee
 
 
 @kernel
-def bigram_words(firsts: Array, seconds: Array, cells: Array, bases: Array) -> None:
-    """The two words of each bigram slot. The second is EMPTY where the slot is."""
-    width = slot_cells(2, len(bases))
+def describe_bigrams(bigrams: Array, seconds: Array, cells: Array, bases: Array) -> None:
+    """Per slot: a row of its first word, itself and its followers, and its second word or EMPTY.
+
+    The followers are the `_bit` of each word that follows the bigram.
+    """
+    order = len(bases)
+    width, next_width = slot_cells(2, order), slot_cells(3, order)
     for word in range(int(bases[1]) // SLOT_CELLS - 1):
         node = word * SLOT_CELLS
         for slot in range(int(cells[node + CHILDREN]), int(cells[node + SLOT_CELLS + CHILDREN])):
-            firsts[slot], seconds[slot] = word, cells[int(bases[1]) + slot * width + WORD]
+            cell, followers = int(bases[1]) + slot * width, 0
+            if order > 2:
+                first = np.int64(cells[cell + CHILDREN])
+                for child in range(first, np.int64(cells[cell + SLOT_CELLS + CHILDREN])):
+                    followers |= _bit(cells[at(int(bases[2]) + child * next_width + WORD)])
+            bigrams[slot, 0], bigrams[slot, 1], bigrams[slot, 2] = word, slot, followers
+            seconds[slot] = cells[cell + WORD]
+
+
+@helper
+def _bit(word: int) -> int:
+    return 1 << home_of(word, 32)
 
 
 @kernel
@@ -90,8 +105,8 @@ def gap_scores(
 ) -> None:
     """For each word at position `gap` of the tokens, the summed log10 probability from it on.
 
-    `alone` has the values of the tokens after the gap without it. `preceding` has the first word
-    and the slot of each bigram that ends in the first of them. Most words are in no n-gram with
+    `alone` has the values of the tokens after the gap without it. `preceding` describes
+    each bigram that ends in the first of them. Most words are in no n-gram with
     their neighbours, and get a score in one step. The others get a row of factors, which those
     n-grams revise, shortest first.
     """
@@ -107,7 +122,7 @@ def gap_scores(
     weights = np.zeros(gap + 2, np.float64)
     # The n-grams being followed, all a token at a time so that their cache misses overlap.
     nodes, owners = np.empty(len(scores) + 1, np.int64), np.empty(len(scores) + 1, np.int32)
-    count = 0
+    count, second = 0, _bit(tokens[gap + min(2, after)])
     for n in range(1, gap + 2):
         # The first n-grams to look at end at the gap or, if they start there, just after it.
         start, reach, active = int(n == 1), min(order - n, after), 0
@@ -135,7 +150,9 @@ def gap_scores(
             if rows[word] < 0:
                 row, unigram = at(count), int(owners[i]) * SLOT_CELLS
                 rows[word], revised[row] = count, word
-                listed_at[row], extents[row] = 1, after * start
+                listed_at[row], extents[row] = 1, start
+                if start and preceding[i, 2] & second:
+                    extents[row] = after
                 factors[row, 0] = floats[at(unigram + PROB)]
                 for j in range(after):
                     factors[row, j + 1] = alone[j]
