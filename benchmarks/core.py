@@ -8,13 +8,14 @@ from harness import (
     command,
     duration,
     lines,
-    middle,
+    medians,
     race,
     row,
     seconds,
     start_up_floor,
     table,
     versus,
+    write,
 )
 
 _shared: dict[str, Any] = {}
@@ -32,7 +33,12 @@ def measure(bench: Bench) -> None:
     peer = to_arpa + to_binary
     raw = bench.ingest("raw", *sorted(corpus.parent.glob("train*.txt")), "--prose")
     indexed = bench.ingest("books", *tokenized, "--index")
-    ours = middle(lambda: bench.ingest("books", *tokenized))
+    more = write(bench.work / "more.tok", lines(bench.books("test.tok"))[:20_000])
+    ours, fitted, appended = medians(
+        lambda: bench.ingest("books", *tokenized),
+        lambda: bench.on_copy(path, "fit", "second"),
+        lambda: bench.on_copy(path, "ingest", more, "--append"),
+    )
     cold = seconds(lambda: command("query", "p(word | to write this)", "--db", path), 9)
     floor = start_up_floor()
 
@@ -61,17 +67,10 @@ def measure(bench: Bench) -> None:
         f"{binary:.2f} GB",
         f"{size / binary:.2f}",
     )
-    (bench.work / "more.tok").write_text(
-        "\n".join(lines(bench.books("test.tok"))[:20_000]), "utf-8"
-    )
     costs = {"Cold `query` with no index, against importing duckdb and typer": (cold, floor)}
     costs["Raw books with `words` and `--prose`, against `train.tok`"] = raw.seconds, ours.seconds
-    for name, arguments in (
-        ("`fit` of another 5-gram", ("fit", "second")),
-        ("`--append` of 1% more text", ("ingest", bench.work / "more.tok", "--append")),
-    ):
-        cost = middle(lambda a=arguments: bench.on_copy(path, *a)).seconds
-        costs[f"{name}, against ingest"] = cost, ours.seconds
+    costs["`fit` of another 5-gram, against ingest"] = fitted.seconds, ours.seconds
+    costs["`--append` of 1% more text, against ingest"] = appended.seconds, ours.seconds
     for name, (cost, base) in costs.items():
         row(name, duration(cost), duration(base), f"{cost / base:.2f}")
     scoring(bench)

@@ -58,9 +58,10 @@ def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
     return statistics.median(times)
 
 
-def middle(job: Callable[[], Usage]) -> Usage:
-    """The median of three runs."""
-    return sorted((job() for _ in range(3)), key=lambda usage: usage.seconds)[1]
+def medians(*jobs: Callable[[], Usage]) -> list[Usage]:
+    """Of three runs each. The jobs take turns, so that a slow spell of the machine hits them all."""
+    rounds = [[job() for job in jobs] for _ in range(3)]
+    return [sorted(runs, key=lambda usage: usage.seconds)[1] for runs in zip(*rounds, strict=True)]
 
 
 def start_up_floor() -> float:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from harness import Bench, Usage, command, lines, row, table
+from harness import Bench, Usage, command, lines, row, table, write
 
 import lmstore
 
@@ -63,9 +63,7 @@ def measure(bench: Bench) -> None:
         "`lmplz -S 1G` + `build_binary`",
         bench.lmplz("books", corpus, memory="1G") + bench.build_binary("books"),
     )
-    (bench.work / "more.tok").write_text(
-        "\n".join(lines(bench.books("test.tok"))[:20_000]), "utf-8"
-    )
+    write(bench.work / "more.tok", lines(bench.books("test.tok"))[:20_000])
     jobs = {
         "index": ["index"],
         "export": ["export", bench.work / "ours.arpa"],
