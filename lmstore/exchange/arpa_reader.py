@@ -17,7 +17,7 @@ from lmstore.jit import at, kernel
 from lmstore.limits import MAX_ORDER
 from lmstore.parallel import ordered_map
 from lmstore.symbols import BOS_ID, EOS, SPECIAL_WORDS, UNK
-from lmstore.text.files import display_name, read_blocks
+from lmstore.text.files import Block, display_name, read_blocks
 from lmstore.text.tokenizers import Tokenizer
 from lmstore.text.word_table import (
     BYTE_KINDS,
@@ -60,13 +60,17 @@ class Arpa:
 class _Piece:
     n: int
     first_line: int
-    text: str
+    utf8: bytes
+
+    @property
+    def lines(self) -> list[str]:
+        return self.utf8.decode().split("\n")
 
 
 def read_arpa(path: Path, encoding: str, workspace: Workspace) -> Arpa:
     name, blocks = display_name(path), read_blocks(path, encoding, _BLOCK)
-    promised, first_line, rest = _read_header(next(blocks, ""), name)
-    pieces = _pieces(chain([rest], blocks), first_line, len(promised), name)
+    promised, rest = _read_header(next((block.text for block in blocks), ""), name)
+    pieces = _pieces(chain([rest], blocks), len(promised), name)
     sections = groupby(pieces, lambda piece: piece.n)
     unigrams = list(next(sections)[1])
     parser = _Parser(unigrams, name)
@@ -80,7 +84,7 @@ def read_arpa(path: Path, encoding: str, workspace: Workspace) -> Arpa:
     return Arpa(parser.words, orders, parser.notes)
 
 
-def _read_header(block: str, name: str) -> tuple[list[int], int, str]:
+def _read_header(block: str, name: str) -> tuple[list[int], Block]:
     if dialect := _IRSTLM_ONLY.match(block):
         line = block.count("\n", 0, dialect.start(1)) + 1
         raise InputError(
@@ -100,21 +104,22 @@ def _read_header(block: str, name: str) -> tuple[list[int], int, str]:
         raise InputError(
             f"{name}, line {line - 1}: the header must list the orders 1, 2, ... up to at most {MAX_ORDER}."
         )
-    return [count for _, count in counts], line, block[header.end() :]
+    rest = block[header.end() :]
+    return [count for _, count in counts], Block(rest, rest.encode(), line)
 
 
-def _pieces(blocks: Iterator[str], line: int, order: int, name: str) -> Iterator[_Piece]:
+def _pieces(blocks: Iterator[Block], order: int, name: str) -> Iterator[_Piece]:
     """Runs of lines within one section. Each section has at least one, and so has the last order."""
     n = 0
     for block in blocks:
-        start = 0
-        for begin, end, heading in _headings(block):
+        utf8, line, start = block.utf8, block.first_line, 0
+        for begin, end, heading in _headings(utf8):
             if n:
-                yield _Piece(n, line, block[start:begin])
-            line += block.count("\n", start, begin)
+                yield _Piece(n, line, utf8[start:begin])
+            line += utf8.count(b"\n", start, begin)
             section = _SECTION.fullmatch(heading)
             if section and not section[1]:
-                yield _Piece(order, line, "")
+                yield _Piece(order, line, b"")
                 for _ in blocks:  # a compressed file's checksum comes last
                     pass
                 return
@@ -123,27 +128,27 @@ def _pieces(blocks: Iterator[str], line: int, order: int, name: str) -> Iterator
                     f"{name}, line {line:,}: the heading {heading[:40]} is out of place."
                 )
             n, start = int(section[1]), end
-        yield _Piece(n, line, block[start:])
-        line += block.count("\n", start)
+        yield _Piece(n, line, utf8[start:])
+    line += utf8.count(b"\n", start)
     raise InputError(f"{name}, line {line:,}: the file stops without \\end\\. It may be cut short.")
 
 
-def _headings(block: str) -> Iterator[tuple[int, int, str]]:
+def _headings(utf8: bytes) -> Iterator[tuple[int, int, str]]:
     """The lines that start with a backslash."""
-    found = block.find("\\")
+    found = utf8.find(b"\\")
     while found >= 0:
-        begin, end = block.rfind("\n", 0, found) + 1, block.find("\n", found)
-        end = len(block) if end < 0 else end
-        if not block[begin:found].strip():
-            yield begin, end, block[found:end].strip()
-        found = block.find("\\", end)
+        begin, end = utf8.rfind(b"\n", 0, found) + 1, utf8.find(b"\n", found)
+        end = len(utf8) if end < 0 else end
+        if not utf8[begin:found].strip():
+            yield begin, end, utf8[found:end].decode().strip()
+        found = utf8.find(b"\\", end)
 
 
 class _Parser:
     def __init__(self, unigrams: list[_Piece], name: str) -> None:
         self._name = name
         split = Tokenizer("whitespace").split
-        lines = (split(line) for piece in unigrams for line in piece.text.split("\n"))
+        lines = (split(line) for piece in unigrams for line in piece.lines)
         spelled = dict.fromkeys(fields[1] for fields in lines if len(fields) > 1)
         # Some tools write <UNK>, <S> and </S>.
         renamed = {w.upper(): w for w in SPECIAL_WORDS if w not in spelled and w.upper() in spelled}
@@ -177,7 +182,7 @@ class _Parser:
         return Entries(ids.reshape(-1, n), fields)
 
     def _parse(self, piece: _Piece) -> tuple[int, Array, Array, Array]:
-        data = np.frombuffer(piece.text.encode(), np.uint8)
+        data = np.frombuffer(piece.utf8, np.uint8)
         # A line has at least two bytes for each field.
         most = len(data) // (2 * piece.n + 2) + 2
         ids, digits = np.empty(most * piece.n, np.int32), np.empty(len(data) + most, np.uint8)
@@ -216,7 +221,7 @@ class _Parser:
 
     def _error(self, piece: _Piece, row: int, problem: str) -> InputError:
         split = Tokenizer("whitespace").split
-        lines = [(i, line) for i, line in enumerate(piece.text.split("\n")) if split(line)]
+        lines = [(i, line) for i, line in enumerate(piece.lines) if split(line)]
         number, line = lines[row]
         return InputError(
             f"{self._name}, line {piece.first_line + number:,}: {line[:80]!r} {problem}."

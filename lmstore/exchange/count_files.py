@@ -32,16 +32,14 @@ def read_count_file(path: Path, encoding: str) -> Iterator[pa.Table]:
 
 def _line_blocks(path: Path, encoding: str) -> Iterator[tuple[pa.Array, int, str]]:
     """Lines, the number of the first, and what stands before the count."""
-    first_line, separator = 1, ""
-    for block in read_blocks(path, encoding, _BLOCK):
-        header = _HEADER.match(block) if first_line == 1 else None
-        lines = split_lines(
-            "\n" * header[0].count("\n") + block[header.end() :] if header else block
-        )
+    separator = ""
+    for text, utf8, first_line in read_blocks(path, encoding, _BLOCK):
+        header = _HEADER.match(text) if first_line == 1 else None
+        skipped = header[0].encode() if header else b""
+        lines = split_lines(b"\n" * skipped.count(b"\n") + utf8[len(skipped) :])
         # Where there are tabs, a line without one, such as a title that ends in a year, is no count.
-        separator = separator or ("\t" if "\t" in block else " ")
+        separator = separator or ("\t" if "\t" in text else " ")
         yield lines, first_line, separator
-        first_line += len(lines)
 
 
 def _from_lines(name: str, block: tuple[pa.Array, int, str]) -> pa.Table:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmstore.arrays import Array, Integers, integer_type, offsets_of, owners_of, tally
+from lmstore.arrays import Array, Integers, integer_type, offsets_of, owners_of, take, tally
 from lmstore.jit import at, kernel, prefetch
 from lmstore.trie import (
     Block,
@@ -93,7 +93,7 @@ class Sorter:
         return contexts
 
     def _add_level(self, entries: Entries, contexts: Integers) -> None:
-        workspace, size = self.workspace, len(contexts)
+        workspace, (size, n) = self.workspace, entries.ids.shape
         # A counting sort by context. As the entries are placed, the cursors move on to the starts.
         cursors = workspace.zeros(len(self.levels[-1]) + 2, integer_type(size))
         by_context = workspace.zeros(size, cursors.dtype)
@@ -108,11 +108,11 @@ class Sorter:
 
         def order_by_word(block: Block) -> tuple[Array, list[Array]]:
             rows, starts = by_context[block.rows], block.starts(draft)
-            words = entries.ids[rows, -1]
+            words = take(entries.ids.reshape(-1), (rows.astype(np.int64) + 1) * n - 1)
             keys = owners_of(starts).astype(np.int64) << 32 | words
             order = np.argsort(keys, kind="stable")
             rows, words, is_first = rows[order], words[order], np.diff(keys[order], prepend=-1) > 0
-            fields = [values[rows] for values in entries.fields]
+            fields = [take(values, rows) for values in entries.fields]
             if is_first.all():
                 return starts[1:], [words, *fields]
             fields = self._combine(Entries(entries.ids[rows], fields), is_first)
@@ -121,8 +121,9 @@ class Sorter:
         starts = workspace.column(len(draft.starts), cursors.dtype)
         starts.append([0])
         columns = [workspace.column(size, a.dtype) for a in (entries.ids, *entries.fields)]
-        stage = f"Sorting {len(self.levels) + 1}-grams"
-        for ends, parts in workspace.map(stage, order_by_word, context_blocks(draft)):
+        for ends, parts in workspace.map(
+            f"Sorting {n}-grams", order_by_word, context_blocks(draft)
+        ):
             starts.append(ends + columns[0].length)
             for column, part in zip(columns, parts, strict=True):
                 column.append(part)

@@ -10,7 +10,7 @@ from typing import Any
 
 from lmstore.errors import InputError
 from lmstore.settings import PathLike
-from lmstore.text.files import display_name, read_blocks, read_lines
+from lmstore.text.files import display_name, read_text_blocks, read_lines
 from lmstore.text.tables import read_json_lines, read_records, table_format
 
 
@@ -53,7 +53,7 @@ def read_nbest(source: Any, references: PathLike | Iterable[str] | None, encodin
         if table_format(path) not in (None, "jsonl"):
             lists = _from_records(read_records(path, encoding, "text"), name)
         else:
-            blocks = read_blocks(path, encoding, 2**21)
+            blocks = read_text_blocks(path, encoding, 2**21)
             first = next(blocks, "")
             is_moses = "|||" in first and not first.lstrip().startswith("{")
             blocks = chain([first], blocks)

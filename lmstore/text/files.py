@@ -7,8 +7,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import BinaryIO, NamedTuple, TextIO
 
+import numpy as np
 from xopen import xopen
 
 from lmstore.errors import InputError, UsageError
@@ -89,43 +90,57 @@ def _is_decompression_error(error: Exception) -> bool:
     )
 
 
-def read_blocks(path: Path, encoding: str, size: int) -> Iterator[str]:
-    """The file's text in blocks of about `size` characters that end with a line."""
-    name, lines_read = display_name(path), 0
-    with open_text(path, encoding) as (text, raw):
+class Block(NamedTuple):
+    """Whole lines of a file."""
+
+    text: str
+    utf8: bytes
+    first_line: int
+
+
+def read_blocks(path: Path, encoding: str, size: int) -> Iterator[Block]:
+    """The file in blocks of about `size` characters."""
+    name, first_line = display_name(path), 1
+    with open_text(path, encoding) as (file, raw):
         total = os.fstat(raw.fileno()).st_size if raw.seekable() and path != STDIN else None
-        while block := text.read(size):
-            if not block.endswith("\n"):
-                rest = text.readline(MAX_LINE_CHARACTERS)
+        while text := file.read(size):
+            if not text.endswith("\n"):
+                rest = file.readline(MAX_LINE_CHARACTERS)
                 if len(rest) == MAX_LINE_CHARACTERS:
-                    line = lines_read + block.count("\n") + 1
+                    line = first_line + text.count("\n")
                     raise InputError(
                         f"{name}, line {line:,}: longer than the limit of {MAX_LINE_CHARACTERS:,} "
                         "characters. Is it text? Break it into lines."
                     )
-                block += rest
-            _check_decoded(block, name, lines_read, encoding)
-            yield block if lines_read else block.removeprefix("\ufeff")
-            lines_read += block.count("\n")
-            report(f"Reading {path.name}", raw.tell() if total else lines_read, total)
+                text += rest
+            if first_line == 1:
+                text = text.removeprefix("\ufeff")
+            utf8 = _as_utf8(text, name, first_line, encoding)
+            yield Block(text, utf8, first_line)
+            # Five times as fast as `count`.
+            first_line += int(np.count_nonzero(np.frombuffer(utf8, np.uint8) == ord("\n")))
+            report(f"Reading {path.name}", raw.tell() if total else first_line - 1, total)
 
 
-def _check_decoded(block: str, name: str, lines_before: int, encoding: str) -> None:
+def _as_utf8(text: str, name: str, first_line: int, encoding: str) -> bytes:
     try:
-        if not block.isascii():
-            block.encode()
+        return text.encode()
     except UnicodeEncodeError as error:
-        line = lines_before + block.count("\n", 0, error.start) + 1
-        byte = ord(block[error.start]) & 0xFF
+        line = first_line + text.count("\n", 0, error.start)
+        byte = ord(text[error.start]) & 0xFF
         raise InputError(
             f"{name}, line {line:,}: byte 0x{byte:02x} is not valid {encoding}. If the file is "
             "text, give its encoding with --encoding, such as cp1252, latin-1 or utf-16."
         ) from None
 
 
+def read_text_blocks(path: Path, encoding: str, size: int) -> Iterator[str]:
+    return (block.text for block in read_blocks(path, encoding, size))
+
+
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    for block in read_blocks(path, encoding, 2**20):
-        yield from block.removesuffix("\n").split("\n")
+    for text in read_text_blocks(path, encoding, 2**20):
+        yield from text.removesuffix("\n").split("\n")
 
 
 def is_compressed(path: Path) -> bool:

@@ -16,7 +16,7 @@ from lmstore.arrays import string_parts, strings_from, strings_of
 from lmstore.errors import InputError, UsageError
 from lmstore.settings import Reading, Texts, as_source
 from lmstore.text.delimited import is_number
-from lmstore.text.files import display_name, list_files, read_blocks
+from lmstore.text.files import Block, display_name, list_files, read_blocks
 from lmstore.text.prose import split_sentences, stream_sentences
 from lmstore.text.tables import (
     DEFAULT_COLUMN,
@@ -145,27 +145,29 @@ def _read_file(path: Path, reading: Reading) -> Iterator[TextBatch]:
         yield from _read_rows(read_table(path, reading), name, reading)
         return
     blocks = _refuse_arpa(read_blocks(path, reading.encoding, reading.batch_bytes), name)
+    if reading.prose:
+        encoded = (text.encode() for text in stream_sentences((b.text for b in blocks), name))
+    else:
+        encoded = (block.utf8 for block in blocks)
     row = 0
-    for block in stream_sentences(blocks, name) if reading.prose else blocks:
-        lines = split_lines(block)
+    for lines in map(split_lines, encoded):
         yield TextBatch(lines, name, row)
         row += len(lines)
     if not row:
         yield TextBatch(strings_of([]), name, 0)
 
 
-def _refuse_arpa(blocks: Iterator[str], name: str) -> Iterator[str]:
+def _refuse_arpa(blocks: Iterator[Block], name: str) -> Iterator[Block]:
     for first in islice(blocks, 1):
-        if "\\data\\" in first and _ARPA_HEADER.search(first):
+        if "\\data\\" in first.text and _ARPA_HEADER.search(first.text):
             raise InputError(f"{name} is an ARPA model, not text. Load it with `lmstore import`.")
         yield first
     yield from blocks
 
 
-def split_lines(block: str) -> pa.Array:
-    encoded = block.removesuffix("\n").encode()
-    breaks = np.flatnonzero(np.frombuffer(encoded, np.uint8) == ord("\n"))
-    joined = np.frombuffer(encoded.replace(b"\n", b""), np.uint8)
+def split_lines(utf8: bytes) -> pa.Array:
+    breaks = np.flatnonzero(np.frombuffer(utf8, np.uint8)[:-1] == ord("\n"))
+    joined = np.frombuffer(utf8.replace(b"\n", b""), np.uint8)
     return strings_from(joined, np.r_[0, breaks - np.arange(len(breaks)), len(joined)])
 
 

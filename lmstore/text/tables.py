@@ -14,7 +14,7 @@ from lmstore.errors import InputError, UsageError
 from lmstore.progress import report
 from lmstore.settings import Reading
 from lmstore.text.delimited import is_number, read_delimited
-from lmstore.text.files import display_name, read_blocks
+from lmstore.text.files import display_name, read_text_blocks
 
 DEFAULT_COLUMN = "text"
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
@@ -96,7 +96,7 @@ def read_records(path: Path, encoding: str, likely_column: str) -> Iterator[dict
 
 
 def _kind_and_blocks(path: Path, reading: Reading) -> tuple[str, Iterator[str]]:
-    blocks = read_blocks(path, reading.encoding, reading.batch_bytes)
+    blocks = read_text_blocks(path, reading.encoding, reading.batch_bytes)
     first = next(blocks, "")
     guess = "jsonl" if first.lstrip().startswith("{") else "csv"
     return table_format(path) or guess, chain([first], blocks)

@@ -11,11 +11,12 @@ NULL::DOUBLE
 {% endif %}
 {% endmacro %}
 
-{# A context's statistics from the column `c`, as aggregates or, given `over`, window functions. #}
+{# A context's statistics from the column `c`, as aggregates or, given `over`, window functions.
+   As a window function, `count(*) FILTER` takes time in the square of the context's size. #}
 {% macro context_statistics(over="", up_to=5) %}
 coalesce(sum(c) {{ over }}, 0)::BIGINT AS total,
-count(*) FILTER (c > 0) {{ over }} AS types,
+count(CASE WHEN c > 0 THEN 1 END) {{ over }} AS types,
 {% for r in range(1, up_to + 1) %}
-count(*) FILTER (c = {{ r }}) {{ over }} AS n{{ r }}{{ "," if r < up_to }}
+count(CASE WHEN c = {{ r }} THEN 1 END) {{ over }} AS n{{ r }}{{ "," if r < up_to }}
 {% endfor %}
 {% endmacro %}
