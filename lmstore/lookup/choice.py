@@ -24,7 +24,8 @@ log = logging.getLogger("lmstore")
 LOOKUPS = ("auto", "sql", "index")
 
 # Rough costs in seconds, of which only the ratios matter.
-_QUERY, _QUERY_PER_TOKEN, _SCAN_PER_TOKEN, _SCAN_PER_NGRAM = 0.03, 7e-7, 2e-3, 1.5e-8
+_QUERY_PER_TOKEN, _SCAN_PER_TOKEN, _SCAN_PER_NGRAM = 7e-7, 2e-3, 1.5e-8
+_PLANNING = 1.5e-3  # times the square of the store's order
 _OPEN, _BUILD_PER_NGRAM = 0.5, 4e-8
 _BYTES_PER_NGRAM = 16
 
@@ -65,7 +66,8 @@ class LookupChooser:
             return self.open_or_build()
         ngrams = sum(self._entry.ngrams[: self._order])
         scan = min(tokens * _SCAN_PER_TOKEN, ngrams * _SCAN_PER_NGRAM)
-        self._sql_seconds += _QUERY + scan + tokens * _QUERY_PER_TOKEN
+        planning = _PLANNING * max(self._snapshot.catalog.order, 4) ** 2
+        self._sql_seconds += planning + scan + tokens * _QUERY_PER_TOKEN
         if self._sql_seconds > _OPEN + ngrams * _BUILD_PER_NGRAM:
             try:
                 self._open_or_build_if_it_fits(ngrams)

@@ -53,6 +53,8 @@ def generate(model: BoundModel, prompt: str, sampling: Sampling, rng: random.Ran
     prompt = prompt.lstrip().removeprefix(BOS).lstrip()
     given = model.tokens(prompt)
     tokens = [BOS, *given]
+    # Many lookups follow, so an index that is there is worth opening for the first.
+    model.chooser.index_for(sampling.max_tokens)
     for _ in range(sampling.max_tokens):
         # Leaving out the ids before </s> leaves out <unk> and <s>.
         word = model.word_list[EOS_ID + sampling.draw(model.distribution(tokens)[EOS_ID:], rng)]
