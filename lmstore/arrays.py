@@ -21,6 +21,7 @@ ROW_GROUP = 129_024
 
 _LARGEST_INT32 = 2**31 - 1
 _SHORT_RUN = 8
+_CACHED_VALUES = 2**16
 
 
 def integer_type(largest: int) -> type[np.signedinteger[Any]]:
@@ -36,10 +37,13 @@ def offsets_of(sizes: Array) -> NDArray[np.int64]:
 
 def as_log10(probabilities: Floats) -> Array:
     """In 32 bits, as they are stored."""
+    logs = np.empty(len(probabilities), np.float32)
     with np.errstate(divide="ignore"):
-        # The natural logarithm takes half the time.
-        logs = np.log(probabilities)
-    return np.multiply(logs, 1 / np.log(10), out=np.empty(len(logs), np.float32))  # type: ignore[no-any-return]
+        for first in range(0, len(logs), _CACHED_VALUES):
+            part = slice(first, first + _CACHED_VALUES)
+            # The natural logarithm takes half the time.
+            np.multiply(np.log(probabilities[part]), 1 / np.log(10), out=logs[part])
+    return logs
 
 
 def nullable(values: Array) -> pa.Array:

@@ -4,14 +4,17 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats, as_log10, take
+from lmstore.arrays import Array, Floats, as_log10, look_up
 from lmstore.formulas import Formulas, estimate_order
 from lmstore.statistics import Statistics
 from lmstore.storage.tables import appending_values
 from lmstore.storage.writing import Draft
 from lmstore.symbols import BOS_ID
 from lmstore.train.parameters import Parameters
-from lmstore.trie import Block, context_blocks
+from lmstore.trie import BLOCK_ROWS, Block, context_blocks
+
+# Each block costs a query, whose planning takes longer than its work.
+_BLOCK_ROWS = 2 * BLOCK_ROWS
 
 
 def _formulas_at(draft: Draft, statistics: Statistics, parameters: Parameters, n: int) -> Formulas:
@@ -45,13 +48,16 @@ def _store_order(
 
     def estimate(block: Block) -> tuple[dict[str, Array], dict[str, Array]]:
         first = block.contexts.start
+        # It holds the lower order's probabilities until the formula replaces them.
+        values = np.empty(block.rows.stop - block.rows.start) if is_top else probs[block.rows]
+        look_up(suffixes[block.rows], lower, values)
         found = estimate_order(
             formulas,
             counts[block.rows],
-            take(lower, suffixes[block.rows]),
+            values,
             block.starts(level),
             range(whole.start - first, whole.stop - first),
-            out=None if is_top else probs[block.rows],
+            out=values,
         )
         if n == 1:
             found.probs[BOS_ID] = 0
@@ -67,8 +73,9 @@ def _store_order(
             for k in (n - 1, n)
             if 0 < k < n or k == order
         }
-        for values in draft.workspace.map(f"Estimating {n}-grams", estimate, context_blocks(level)):
-            for k, columns in zip((n - 1, n), values, strict=True):
+        blocks = context_blocks(level, _BLOCK_ROWS)
+        for results in draft.workspace.map(f"Estimating {n}-grams", estimate, blocks):
+            for k, columns in zip((n - 1, n), results, strict=True):
                 if k in tables:
                     tables[k].append(columns)
     return probs
