@@ -63,6 +63,7 @@ def measure(bench: Bench) -> None:
         "`lmplz -S 1G` + `build_binary`",
         bench.lmplz("books", corpus, memory="1G") + bench.build_binary("books"),
     )
+    report("`check`", command("check", "--db", copy))
     write(bench.work / "more.tok", lines(bench.books("test.tok"))[:20_000])
     jobs = {
         "index": ["index"],

@@ -10,7 +10,7 @@ from typing import Any
 
 from lmstore.errors import InputError
 from lmstore.settings import PathLike
-from lmstore.text.files import display_name, read_text_blocks, read_lines
+from lmstore.text.files import display_name, read_lines, read_text_blocks
 from lmstore.text.tables import read_json_lines, read_records, table_format
 
 
