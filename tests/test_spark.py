@@ -37,6 +37,13 @@ def folder(tmp_path, monkeypatch):
     return folder
 
 
+def is_executor(process):
+    try:
+        return "CoarseGrainedExecutorBackend" in " ".join(process.cmdline())
+    except psutil.NoSuchProcess:  # a child that has just ended
+        return False
+
+
 def test_files_give_the_local_store_though_an_executor_dies(spark, folder, make):
     tracker, killed = spark.sparkContext.statusTracker(), []
 
@@ -49,10 +56,7 @@ def test_files_give_the_local_store_though_an_executor_dies(spark, folder, make)
                 stage.numTasks > 2 and 0 < stage.numCompletedTasks < stage.numTasks
                 for stage in stages
             ):
-                mine = psutil.Process().children(recursive=True)
-                killed.append(
-                    next(p for p in mine if "CoarseGrainedExecutorBackend" in " ".join(p.cmdline()))
-                )
+                killed.append(next(filter(is_executor, psutil.Process().children(recursive=True))))
                 killed[0].kill()
             time.sleep(0.02)
 
