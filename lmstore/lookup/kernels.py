@@ -56,68 +56,71 @@ def _walk(
     lengths: Bytes,
 ) -> None:
     order = len(bases)
-    # Per token: how many words of history it has, and the cell of the n-gram that ends at it.
-    depths, nodes = state[0], state[1]
-    # Per search: its token, the cells that its context owns, and the cell it has come to.
-    tokens, firsts, ends, cursors, pending = state[2], state[3], state[4], state[5], state[6]
+    # Per token: how many words of history it has.
+    depths = state[0]
+    # Per search: its token and word, the cells that its context owns, and the cell it has come to.
+    # That is at first its context's cell, which the search for the token before has found.
+    tokens, wanted, firsts, ends, cursors = state[1], state[2], state[3], state[4], state[5]
+    pending = state[6]
     # A block begins with the history of its first token. Going backwards, the next block then
     # overwrites what this one computed for that history.
     for block in range((len(ids) - 1) // _BLOCK, -1, -1):
         start, end = max(block * _BLOCK - order + 1, 0), min((block + 1) * _BLOCK, len(ids))
         words, sums, matched = ids[start:end], scores[start:end], lengths[start:end]
-        depth, searches = -1, 0
+        depth, searches, cursor = -1, 0, 0
         for i in range(len(words)):
             word = int(words[i])
             depth = -1 if word == BOUNDARY_ID else 0 if word == BOS_ID else depth + 1
-            depths[i], nodes[i] = depth, max(word, 0) * slot_cells(1, order)
-            sums[i], matched[i] = floats[at(nodes[i] + PROB)], 1
-            tokens[at(searches)] = i
+            tokens[at(searches)], cursors[at(searches)] = i, cursor
             searches += int(depth > 0)
+            cursor = max(word, 0) * slot_cells(1, order)
+            depths[i], sums[i], matched[i] = depth, floats[at(cursor + PROB)], 1
         depths[len(words)] = 0
+        first_sum = sums[0]
 
         for n in range(2, order + 1):
             base, width = int(bases[n - 1]), slot_cells(n, order)
             if unseen[n - 1] != 0:
                 _weigh_unseen(sums, depths, tokens[:searches], n, unseen[n - 1])
-            # A token is searched for if its context, the node of the token before, exists.
             for s in range(searches):
-                i = tokens[s]
-                context = nodes[at(i - 1)]
+                context, word = cursors[s], int(words[at(tokens[s])])
                 first = int(cells[at(context + CHILDREN)])
                 slots = int(cells[at(context + SLOT_CELLS + CHILDREN)]) - first
-                firsts[s] = base + first * width
-                ends[s] = firsts[s] + slots * width
-                cursors[s] = firsts[s] + home_of(words[at(i)], slots) * width
-                pending[s] = s
-                sums[at(i)] += floats[at(context + BACKOFF)]
-                prefetch(cells, cursors[s])
+                first = base + first * width
+                cursor = first + home_of(word, slots) * width
+                prefetch(cells, cursor)
+                wanted[s], cursors[s] = word, cursor
+                firsts[s], ends[s] = first, first + slots * width
+                sums[at(tokens[s])] += floats[at(context + BACKOFF)]
+            unsettled, probed = 0, width
+            for s in range(searches):
                 prefetch(cells, cursors[s] + 2 * SLOT_CELLS)
-            unsettled, probed = searches, 0
+                pending[at(unsettled)] = s
+                smaller = cells[at(cursors[s] + WORD)] < wanted[s]
+                unsettled += int(smaller & (probed < ends[s] - firsts[s]))
             while unsettled:
                 remaining = 0
                 probed += width
                 for k in range(unsettled):
                     s = pending[k]
-                    cursor, first, last = cursors[at(s)], firsts[at(s)], ends[at(s)]
-                    smaller = cells[at(cursor + WORD)] < words[at(tokens[at(s)])]
-                    moves = int(smaller & (probed < last - first))
-                    cursor += moves * width
-                    cursors[at(s)] = cursor - int(cursor == last) * (last - first)
-                    pending[at(remaining)] = s
-                    remaining += moves
+                    cursor, first, last = cursors[at(s)] + width, firsts[at(s)], ends[at(s)]
+                    cursor -= int(cursor == last) * (last - first)
+                    cursors[at(s)], pending[at(remaining)] = cursor, s
+                    smaller = cells[at(cursor + WORD)] < wanted[at(s)]
+                    remaining += int(smaller & (probed < last - first))
                 unsettled = remaining
             extended = 0
             for s in range(searches):
                 i, cursor = tokens[s], cursors[s]
-                found = (cells[at(cursor + WORD)] == words[at(i)]) & (cursor < ends[s])
+                found = (cells[at(cursor + WORD)] == wanted[s]) & (cursor < ends[s])
                 value = floats[at(cursor + PROB)]
-                listed = found & (value == value)  # noqa: PLR0124 (not NaN)
-                sums[at(i)] = value if listed else sums[at(i)]
-                matched[at(i)] += int(listed) * (n - int(matched[at(i)]))
-                nodes[at(i)] = cursor
-                tokens[at(extended)] = i + 1
+                # To save a branch, what is not listed goes to token 0, which is restored below.
+                target = at(i * int(found & (value == value)))  # noqa: PLR0124 (not NaN)
+                sums[target], matched[target] = value, n
+                tokens[at(extended)], cursors[at(extended)] = i + 1, cursor
                 extended += int(found & (depths[at(i + 1)] > 0))
             searches = extended
+        sums[0], matched[0] = first_sum, 1
 
 
 @helper
