@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lmstore.arrays import Array, Bytes, Floats, Ids, string_parts, strings_of
 from lmstore.lookup import kernels, vocabulary_kernels
-from lmstore.lookup.layout import CHILDREN, SLOT_CELLS
+from lmstore.lookup.layout import BACKOFF, CHILDREN, PROB, SLOT_CELLS
 from lmstore.symbols import UNK_ID
 from lmstore.text.sentences import NO_SPACE_ID
 from lmstore.text.tokenizers import ASCII_SPACE, SPACE_TOKEN, Tokenizer
@@ -52,15 +52,25 @@ class IndexLookup:
         preceding = bigrams[starts[right[0]] : starts[right[0] + 1]]
         tokens = np.concatenate([left, [UNK_ID], right], dtype=np.int32)
         scores, alone = np.empty(len(starts) - 1), self.walk(right)[0]
-        vocabulary_kernels.gap_scores(scores, tokens, len(left), alone, preceding, *self._model[:2])
+        vocabulary_kernels.gap_scores(
+            scores, tokens, len(left), alone, self._unrelated, preceding, *self._model[:2]
+        )
         return scores
+
+    @functools.cached_property
+    def _unrelated(self) -> Floats:
+        """Each word's log10 probability plus its log10 backoff."""
+        cells, bases, _ = self._model
+        unigrams = cells[: bases[1] - SLOT_CELLS].view(np.float32).reshape(-1, SLOT_CELLS)
+        return unigrams[:, PROB].astype(np.float64) + unigrams[:, BACKOFF]
 
     @functools.cached_property
     def _bigrams_by_second_word(self) -> tuple[Array, Array]:
         """The rows of `describe_bigrams`, and where each second word's rows start."""
         cells, bases, _ = self._model
         slots = int(cells[bases[1] - SLOT_CELLS + CHILDREN])
-        bigrams, seconds = np.empty((slots, 3), np.uint32), np.empty(slots, np.uint32)
+        bigrams = np.empty((slots, vocabulary_kernels.BIGRAM_COLUMNS), np.uint32)
+        seconds = np.empty(slots, np.uint32)
         vocabulary_kernels.describe_bigrams(bigrams, seconds, cells, bases)
         pairs = np.sort(seconds.astype(np.uint64) << 32 | np.arange(slots, dtype=np.uint64))
         starts = np.searchsorted(pairs, np.arange(len(self._vocabulary[2]), dtype=np.uint64) << 32)

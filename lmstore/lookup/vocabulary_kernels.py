@@ -18,6 +18,9 @@ from lmstore.lookup.layout import (
 _AHEAD = 16
 _ID_BITS = 2**31 - 1
 
+# The columns of `describe_bigrams`. The values are copied so that they can be read in sequence.
+_FIRST, _SLOT, _FOLLOWERS, _BIGRAM_PROB, _BIGRAM_BACKOFF, BIGRAM_COLUMNS = range(6)
+
 
 @helper
 def _child(cells: Array, context: int, base: int, width: int, word: int) -> int:
@@ -70,7 +73,7 @@ def distribution(scores: Floats, history: Ids, cells: Array, bases: Array, unsee
 
 @kernel
 def describe_bigrams(bigrams: Array, seconds: Array, cells: Array, bases: Array) -> None:
-    """Per slot: a row of its first word, itself and its followers, and its second word or EMPTY.
+    """Per slot: a row that describes its bigram, and its second word or EMPTY.
 
     The followers are the `_bit` of each word that follows the bigram.
     """
@@ -79,12 +82,15 @@ def describe_bigrams(bigrams: Array, seconds: Array, cells: Array, bases: Array)
     for word in range(int(bases[1]) // SLOT_CELLS - 1):
         node = word * SLOT_CELLS
         for slot in range(int(cells[node + CHILDREN]), int(cells[node + SLOT_CELLS + CHILDREN])):
-            cell, followers = int(bases[1]) + slot * width, 0
+            cell, followers, backoff = int(bases[1]) + slot * width, 0, 0
             if order > 2:
+                backoff = cells[cell + BACKOFF]
                 first = np.int64(cells[cell + CHILDREN])
                 for child in range(first, np.int64(cells[cell + SLOT_CELLS + CHILDREN])):
                     followers |= _bit(cells[at(int(bases[2]) + child * next_width + WORD)])
-            bigrams[slot, 0], bigrams[slot, 1], bigrams[slot, 2] = word, slot, followers
+            row = bigrams[slot]
+            row[_FIRST], row[_SLOT], row[_FOLLOWERS] = word, slot, followers
+            row[_BIGRAM_PROB], row[_BIGRAM_BACKOFF] = cells[cell + PROB], backoff
             seconds[slot] = cells[cell + WORD]
 
 
@@ -99,18 +105,19 @@ def gap_scores(
     tokens: Ids,
     gap: int,
     alone: Floats,
+    unrelated: Floats,
     preceding: Array,
     cells: Array,
     bases: Array,
 ) -> None:
     """For each word at position `gap` of the tokens, the summed log10 probability from it on.
 
-    `alone` has the values of the tokens after the gap without it. `preceding` describes
-    each bigram that ends in the first of them. Most words are in no n-gram with
-    their neighbours, and get a score in one step. The others get a row of factors, which those
-    n-grams revise, shortest first.
+    `alone` has the values of the tokens after the gap without it. `preceding` describes each
+    bigram that ends in the first of them. Most words are in no n-gram with their neighbours, and
+    add only their value in `unrelated`. The others get a row of factors, which those n-grams
+    revise, shortest first.
     """
-    floats = cells.view(np.float32)
+    floats, bigram_values = cells.view(np.float32), preceding.view(np.float32)
     order, after = len(bases), len(alone)
     rows = np.full(len(scores), -1, np.int32)
     factors = np.empty((len(scores), after + 1), np.float64)
@@ -130,7 +137,7 @@ def gap_scores(
         if start:
             active = len(preceding)
             for i in range(active):
-                owners[i], nodes[i] = preceding[i, 0], base + int(preceding[i, 1]) * width
+                owners[i], nodes[i] = preceding[i, _FIRST], base + int(preceding[i, _SLOT]) * width
         else:
             context = _node(cells, bases, tokens[gap - n + 1 : gap])
             if context < 0:
@@ -150,15 +157,26 @@ def gap_scores(
             if rows[word] < 0:
                 row, unigram = at(count), int(owners[i]) * SLOT_CELLS
                 rows[word], revised[row] = count, word
-                listed_at[row], extents[row] = 1, start
-                if start and preceding[i, 2] & second:
-                    extents[row] = after
+                listed_at[row], extents[row] = 1, start * after
                 factors[row, 0] = floats[at(unigram + PROB)]
                 for j in range(after):
                     factors[row, j + 1] = alone[j]
                 factors[row, 1] += floats[at(unigram + BACKOFF)]
                 count += 1
             owners[i] = rows[word]
+        if start:
+            # A bigram that the second token cannot follow is settled without a visit to its slot.
+            active = 0
+            for i in range(len(preceding)):
+                if preceding[i, _FOLLOWERS] & second:
+                    owners[at(active)], nodes[at(active)] = i, nodes[i]
+                    active += 1
+                    continue
+                extents[i] = 1
+                if not np.isnan(bigram_values[i, _BIGRAM_PROB]):
+                    factors[i, 1] = bigram_values[i, _BIGRAM_PROB]
+                if reach > 1:
+                    factors[i, 2] += bigram_values[i, _BIGRAM_BACKOFF]
         for j in range(start, reach + 1):
             base, width = int(bases[min(n + j, order - 1)]), slot_cells(n + j + 1, order)
             following, extended = tokens[gap + min(j + 1, after)], 0
@@ -180,8 +198,7 @@ def gap_scores(
             active = extended
     shared = weights[1] + alone.sum()
     for word_id in range(len(scores)):
-        node = word_id * SLOT_CELLS
-        scores[word_id] = shared + floats[at(node + PROB)] + floats[at(node + BACKOFF)]
+        scores[word_id] = shared + unrelated[word_id]
     for i in range(count):
         total = weights[at(listed_at[i])]
         for j in range(after + 1):
