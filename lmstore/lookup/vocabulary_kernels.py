@@ -166,6 +166,7 @@ def gap_scores(
             owners[i] = rows[word]
         if start:
             # A bigram that the second token cannot follow is settled without a visit to its slot.
+            # These bigrams were the first to get rows, so bigram i has row i.
             active = 0
             for i in range(len(preceding)):
                 if preceding[i, _FOLLOWERS] & second:
