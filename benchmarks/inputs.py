@@ -20,7 +20,7 @@ from harness import (
     write,
 )
 
-from lmstore.text.tokenizers import Tokenizer
+from lmstore.text.tokenizers import find_tokenizer
 
 
 def inputs(bench: Bench) -> Iterator[tuple[str, list[str], list[str], str, int]]:
@@ -50,7 +50,7 @@ def core_cells(
     bench: Bench, train: list[str], test: list[str], tokenizer: str, order: int
 ) -> Iterator[str]:
     """KenLM gets its text already tokenized, and at order 10, which only `lmplz` takes, scores at order 6."""
-    split = Tokenizer(tokenizer).split
+    split = find_tokenizer(tokenizer).split
     their_train, their_test = (
         [" ".join(split(text.strip())) for text in texts] for texts in (train, test)
     )

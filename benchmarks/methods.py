@@ -2,7 +2,7 @@
 
 from harness import Bench, row, table
 
-from lmstore.methods import METHODS
+from lmstore.smoothing.methods import METHODS
 
 ORDERS = (1, 2, 3, 5)
 

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -83,12 +84,21 @@ def main() -> None:
     logging.getLogger("lmstore").setLevel(logging.INFO)
     # Stop as for Ctrl-C, so that a write clears up after itself.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _repeat_interrupt
     # Collecting garbage among the libraries' objects, at start and exit, is a sixth of a query.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     # NumPy's and SciPy's idle threads would spin for a tenth of a second each.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     run(sys.argv[1:])
+
+
+def _repeat_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python discards an interrupt that lands in a finalizer or in a library's callback."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        threading.Timer(0.001, signal.raise_signal, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def run(arguments: list[str]) -> None:

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lmstore.cells import spreadsheet_cell, to_json
 from lmstore.cli.options import FormatName
+from lmstore.io.cells import spreadsheet_cell, to_json
 from lmstore.results import Rows
 
 if TYPE_CHECKING:
-    from lmstore.info import ModelInfo
+    from lmstore.analysis.info import ModelInfo
 
 
 class _Column(NamedTuple):
@@ -56,7 +56,7 @@ def print_model(model: "ModelInfo") -> None:
 
 def _columns(result: Any) -> list[_Column]:
     if hasattr(result, "to_pylist"):
-        from lmstore.arrays import to_numpy
+        from lmstore.runtime.arrays import to_numpy
 
         encoded = (c.combine_chunks().dictionary_encode("encode") for c in result.columns)
         return [

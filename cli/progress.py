@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from lmstore.progress import watch_progress
+from lmstore.runtime.progress import watch_progress
 
 _QUIET_SECONDS = 0.5
 

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import lmstore
 from lmstore.cli import options as o
 from lmstore.cli.progress import progress_bar
-from lmstore.extras import require
+from lmstore.runtime.extras import require
 
 log = logging.getLogger("lmstore")
 

@@ -6,7 +6,7 @@ store = lmstore.ingest("corpus.txt", "lm.duckdb")
 store.model().prob("word", "to write this")
 """
 
-from lmstore.building import import_file, ingest, merge, mix
+from lmstore.create import import_file, ingest, merge, mix
 from lmstore.errors import (
     InputError,
     LmstoreError,
@@ -17,8 +17,8 @@ from lmstore.errors import (
     UsageError,
 )
 from lmstore.model import Model
-from lmstore.progress import watch_progress
 from lmstore.results import Perplexity
+from lmstore.runtime.progress import watch_progress
 from lmstore.store import Store, open
 
 __all__ = [

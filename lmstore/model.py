@@ -1,56 +1,59 @@
 """The public `Model`."""
 
-from collections.abc import Iterator
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
-from lmstore import query
-from lmstore.bound import BoundModel
 from lmstore.errors import UsageError
-from lmstore.model_tasks import ModelTasks
 from lmstore.results import Perplexity, Rows, power_of_ten
-from lmstore.settings import PathLike, Reading, Texts, is_spark_frame
-from lmstore.symbols import BOS
+from lmstore.scoring import query
+from lmstore.scoring.open_store import OpenStore
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.settings import PathLike, Reading, Texts, as_source, is_spark_frame
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
     from lmstore.analysis.explain import Explanation
-    from lmstore.kenlm_style import KenlmModel
-    from lmstore.scoring import Scored
-    from lmstore.store import Store
+    from lmstore.kenlm import KenlmModel
+    from lmstore.scoring.batches import Scored
+    from lmstore.tasks.filtering import Filtered
 
 
-class Model(ModelTasks):
+class Model:
     """A named model of a store. Get one from `Store.model`.
 
     It is safe across threads, pickles as a reference to its file, and follows `Store.refresh`.
     """
 
-    def __init__(self, store: "Store", name: str | None = None, lookup: str | None = None) -> None:
+    def __init__(
+        self, store: OpenStore, name: str | None = None, lookup: str | None = None
+    ) -> None:
         self.store = store
         self._key = name, lookup
-        self.bound()
+        self.stored()
 
-    def bound(self) -> BoundModel:
+    def stored(self) -> StoredModel:
         """The model as it is in the store's current version. For lmstore's own use."""
-        return self.store.bind(self._key)
+        return self.store.stored(self._key)
 
     @property
     def name(self) -> str:
         """The model's name in its store."""
-        return self.bound().entry.model
+        return self.stored().entry.model
 
     @property
     def order(self) -> int:
         """The length of its longest n-grams."""
-        return self.bound().order
+        return self.stored().order
 
     @property
     def method(self) -> str:
         """The smoothing method, or `arpa`, `mixed` or `pruned`."""
-        return self.bound().entry.method
+        return self.stored().entry.method
 
     def __repr__(self) -> str:
         if self.store.closed:
@@ -64,21 +67,21 @@ class Model(ModelTasks):
 
     def __contains__(self, word: str) -> bool:
         """Whether the word, as the tokenizer writes it, is in the vocabulary."""
-        model = self.bound()
+        model = self.stored()
         tokens = model.tokens(word)
         return len(tokens) == 1 and bool(model.word_ids(tokens)[0])
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens that the store's tokenizer makes of a text."""
-        return self.bound().tokens(text)
+        return self.stored().tokens(text)
 
     def log10_prob(self, word: str, history: str = "") -> float:
         """The log10 probability of a word after a history. No sentence markers are added.
 
         Several words are taken by the chain rule.
         """
-        model = self.bound()
-        return model.log10_prob(query.predicted_tokens(model, word), model.tokens(history))
+        model = self.stored()
+        return model.lookup.log10_prob(query.predicted_tokens(model, word), model.tokens(history))
 
     def prob(self, word: str, history: str = "") -> float:
         """The probability of a word after a history. No sentence markers are added."""
@@ -86,19 +89,18 @@ class Model(ModelTasks):
 
     def query(self, text: str, limit: int | None = None) -> Rows:
         """Answer `p(word | history)`, `p(some words)`, `p(* | history)` or `count(some words)`."""
-        return query.answer(self.bound(), text, limit)
+        return query.answer(self.stored(), text, limit)
 
     def ngrams(self, prefix: str = "", n: int | None = None, k: int = 20) -> Rows:
         """The `k` commonest n-grams that start with the prefix, whose last word may be unfinished."""
         from lmstore.analysis.browsing import ngrams_starting_with
 
-        return ngrams_starting_with(self.bound(), prefix, n, k)
+        return ngrams_starting_with(self.stored(), prefix, n, k)
 
     def answers_at_once(self, word: str, history: str) -> bool:
         """Whether this call of `prob` takes microseconds, so that async code can call it."""
-        model = self.bound()
-        index, words = model.chooser_after(model.tokens(history)).index, model.tokens(word)
-        return index is not None and index.is_warm and len(words) == 1 and words != [BOS]
+        model = self.stored()
+        return model.lookup.is_instant(model.tokens(word), model.tokens(history))
 
     def explain(self, text: str, history: str | None = None) -> "Explanation":
         """Derive a probability step by step.
@@ -107,18 +109,17 @@ class Model(ModelTasks):
         """
         from lmstore.analysis.explain import explain
 
-        model = self.bound()
+        model = self.stored()
         return explain(model, *query.tokens_to_explain(model, text, history))
 
     def score_sentence(self, text: str) -> float:
         """The log10 probability of a sentence, with its markers added. NaN if it is blank."""
-        model = self.store.bind(self._key)
-        if index := model.chooser.index:
-            try:
-                return index.score_sentence(text)
-            except (AttributeError, UnicodeError, TypeError):
-                pass  # the slower way says what is wrong with the text
-        return model.score_sentence("" if text is None else text)
+        model = self.store.stored(self._key)
+        try:
+            return model.lookup.score_sentence("" if text is None else text)
+        except (AttributeError, UnicodeError, TypeError):
+            model.tokens(text)  # says what is wrong with the text
+            raise
 
     def score(
         self,
@@ -140,7 +141,8 @@ class Model(ModelTasks):
         if is_spark_frame(texts):
             from lmstore.spark.scoring import score_frame
 
-            return score_frame(self, texts, column, prose, adapt)  # type: ignore[no-any-return]
+            score = partial(self.score_batches, adapt=adapt, prose=prose)
+            return score_frame(texts, column, self.stored, score)  # type: ignore[no-any-return]
         batches = self.score_batches(
             texts, adapt=adapt, column=column, encoding=encoding, prose=prose
         )
@@ -177,9 +179,9 @@ class Model(ModelTasks):
         prose: bool = False,
     ) -> Iterator["pa.Table"]:
         """The rows of `score`, or of `score_tokens`, as a stream of Arrow tables."""
-        from lmstore.scoring import text_scores, token_scores
+        from lmstore.scoring.batches import text_scores, token_scores
 
-        model, row = self.bound(), 0
+        model, row = self.stored(), 0
         for scored in _scored(model, texts, Reading(column, encoding, prose), adapt):
             yield token_scores(scored, row) if tokens else text_scores(scored, model.entry)
             row += len(scored.batch.texts)
@@ -195,16 +197,16 @@ class Model(ModelTasks):
         prose: bool = False,
     ) -> None:
         """Write the input's rows, with their scores added, as CSV, TSV, JSON Lines or Parquet."""
-        from lmstore.scoring import text_scores
-        from lmstore.text.outputs import write_rows
-        from lmstore.text.sources import files_of
-        from lmstore.text.tables import table_format
+        from lmstore.io.outputs import write_rows
+        from lmstore.io.sources import files_of
+        from lmstore.io.tables import table_format
+        from lmstore.scoring.batches import text_scores
 
         if not table_format(Path(output)):
             raise UsageError(
                 f"Cannot tell what to write to {output}. End it in .csv, .tsv, .jsonl or .parquet."
             )
-        model, reading = self.bound(), Reading(column, encoding, prose, keep_columns=True)
+        model, reading = self.stored(), Reading(column, encoding, prose, keep_columns=True)
         rows = (
             (s.batch, text_scores(s, model.entry), None)
             for s in _scored(model, texts, reading, adapt)
@@ -221,23 +223,195 @@ class Model(ModelTasks):
         prose: bool = False,
     ) -> Perplexity:
         """The perplexity of all the texts' tokens together."""
-        from lmstore.scoring import pool
+        from lmstore.scoring.batches import pool
 
-        model = self.bound()
+        model = self.stored()
         model.entry.require_probabilities("give a perplexity")
         return pool(_scored(model, texts, Reading(column, encoding, prose), adapt))
 
+    def next(self, history: str = "", k: int = 10, *, prefix: str = "") -> "pd.DataFrame":
+        """The `k` likeliest next words that start with `prefix`: `word` and `prob`, best first."""
+        return self.next_rows(history, k, prefix=prefix).to_frame()
+
+    def next_rows(self, history: str = "", k: int = 10, *, prefix: str = "") -> Rows:
+        """`next` without pandas."""
+        from lmstore.tasks.prediction import next_words
+
+        return next_words(self.stored(), history, k, prefix)
+
+    def generate(
+        self,
+        prompt: str = "",
+        *,
+        seed: int | random.Random | None = None,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        max_tokens: int = 100,
+    ) -> str:
+        """Sample a sentence that starts with the prompt. The same seed gives the same sentence."""
+        from lmstore.tasks.generation import Sampling, generate
+
+        rng = seed if isinstance(seed, random.Random) else random.Random(seed)
+        return generate(self.stored(), prompt, Sampling(temperature, top_k, top_p, max_tokens), rng)
+
+    def fill(
+        self,
+        text: str,
+        choices: Sequence[str] | None = None,
+        *,
+        k: int | None = None,
+        neural: str | None = None,
+    ) -> "pd.DataFrame":
+        """Predict the gap `___` in a sentence: `word` and `prob`, best first.
+
+        The probabilities sum to 1 over the choices, or over the vocabulary; `k` keeps the first
+        rows. `neural` names a masked model to ask instead.
+        """
+        return self.fill_rows(text, choices, k=k, neural=neural).to_frame()
+
+    def fill_rows(
+        self,
+        text: str,
+        choices: Sequence[str] | None = None,
+        *,
+        k: int | None = None,
+        neural: str | None = None,
+    ) -> Rows:
+        """`fill` without pandas."""
+        from lmstore.tasks.filling import fill
+
+        if neural:
+            from lmstore.neural.loading import load
+
+            return load(neural).fill(text, choices, k)
+        return fill(self.stored(), text, choices, k)
+
+    @overload
+    def spell(self, texts: str, *, column: str | None = ..., encoding: str = ...) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def spell(
+        self, texts: Texts, *, column: str | None = ..., encoding: str = ...
+    ) -> list[str | None]: ...
+    def spell(self, texts: Texts, *, column: str | None = None, encoding: str = "utf-8") -> Any:
+        """Correct the spelling of a text, or of each of several. All else stays as it is."""
+        corrected = list(self.spell_stream(texts, column=column, encoding=encoding))
+        return corrected[0] if isinstance(texts, str) else corrected
+
+    def spell_stream(
+        self, texts: Texts, *, column: str | None = None, encoding: str = "utf-8"
+    ) -> Iterator[str | None]:
+        """`spell` as a stream."""
+        from lmstore.tasks.spelling.streams import corrected_texts
+
+        return corrected_texts(self.stored(), texts, Reading(column, encoding))
+
+    def spell_changes(
+        self,
+        texts: Texts,
+        *,
+        alternatives: int = 1,
+        column: str | None = None,
+        encoding: str = "utf-8",
+    ) -> "pd.DataFrame":
+        """A row per change and alternative, with its text's `row` and its `start` and `end`."""
+        batches = list(
+            self.spell_change_batches(
+                texts, alternatives=alternatives, column=column, encoding=encoding
+            )
+        )
+        return Rows(batches[0].columns, [row for batch in batches for row in batch.rows]).to_frame()
+
+    def spell_change_batches(
+        self,
+        texts: Texts,
+        *,
+        alternatives: int = 1,
+        column: str | None = None,
+        encoding: str = "utf-8",
+    ) -> Iterator[Rows]:
+        """`spell_changes` as a stream."""
+        from lmstore.tasks.spelling.streams import change_rows
+
+        return change_rows(self.stored(), texts, Reading(column, encoding), alternatives)
+
+    def rescore(
+        self,
+        lists: Any,
+        *,
+        references: PathLike | Iterable[str] | None = None,
+        tune: Any = None,
+        tune_references: PathLike | Iterable[str] | None = None,
+        lm_weight: float | None = None,
+        length_weight: float | None = None,
+        oov_weight: float | None = None,
+        neural: str | None = None,
+        neural_weight: float | None = None,
+        metric: str | None = None,
+        encoding: str = "utf-8",
+    ) -> "pd.DataFrame":
+        """Choose from n-best lists. A row per list: `id`, and the winner's `text`, `rank` and `score`.
+
+        `lists` and `tune` are files, DataFrames or iterables of dicts. The frame's `attrs` hold
+        the `weights` and, where there are references, the `metrics`.
+        """
+        from lmstore.tasks.nbest import read_nbest
+        from lmstore.tasks.rescoring import rescore
+
+        nbest = read_nbest(lists, references, encoding)
+        tuning = None if tune is None else read_nbest(tune, tune_references, encoding)
+        given = {
+            "lm": lm_weight,
+            "length": length_weight,
+            "oov": oov_weight,
+            "neural": neural_weight,
+        }
+        scorer = None
+        if neural:
+            from lmstore.neural.loading import load
+
+            scorer = load(neural).log10_probs
+        result = rescore(self.stored(), nbest, tuning, given, metric, scorer)
+        frame = result.winners.to_frame()
+        frame.attrs.update(weights=result.weights, metrics=result.metrics)
+        return frame
+
+    def filter(
+        self,
+        texts: Texts,
+        output: PathLike,
+        *,
+        max_perplexity: float | None = None,
+        min_perplexity: float | None = None,
+        percentile: float | None = None,
+        label: bool = False,
+        scores: bool = True,
+        column: str | None = None,
+        encoding: str = "utf-8",
+        prose: bool = False,
+    ) -> "Filtered":
+        """Write the documents that pass, in order, with their other columns and a `perplexity`.
+
+        `percentile` keeps that share with the lowest perplexity. `label` adds `head`, `middle` or
+        `tail`, by thirds.
+        """
+        from lmstore.tasks.filtering import Selection, filter_documents
+
+        selection = Selection(max_perplexity, min_perplexity, percentile, label, scores)
+        reading = Reading(column, encoding, prose, keep_columns=True)
+        return filter_documents(self.stored(), as_source(texts), Path(output), selection, reading)
+
     def as_kenlm(self) -> "KenlmModel":
         """An object with the methods of `kenlm.Model`."""
-        from lmstore.kenlm_style import KenlmModel
+        from lmstore.kenlm import KenlmModel
 
         return KenlmModel(self)
 
 
-def _scored(model: BoundModel, texts: Texts, reading: Reading, adapt: bool) -> Iterator["Scored"]:
+def _scored(model: StoredModel, texts: Texts, reading: Reading, adapt: bool) -> Iterator["Scored"]:
     scored = model.scored(texts, reading)
     if not adapt:
         return scored
-    from lmstore.adapt.mixture import adapted
+    from lmstore.scoring.adapting import adapted
 
     return adapted(scored, model.entry)

@@ -8,6 +8,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+# What scoring adds to each text, with the SQL types: in Python, in `lm_score_table` and on Spark.
+SCORE_COLUMNS = {
+    "log10_prob": "double",
+    "tokens": "bigint",
+    "oovs": "bigint",
+    "perplexity": "double",
+}
+
+
 @dataclass(frozen=True)
 class Perplexity:
     perplexity: float

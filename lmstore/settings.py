@@ -1,4 +1,4 @@
-"""Options that several operations share."""
+"""Defaults, limits, and the options that several operations share."""
 
 import os
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lmstore.errors import UsageError
-from lmstore.limits import MAX_ORDER
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -15,6 +14,16 @@ if TYPE_CHECKING:
 DEFAULT_STORE = "lm.duckdb"
 DEFAULT_MODEL = "default"
 DEFAULT_ORDER = 5
+
+# Input past a limit is refused.
+MAX_ORDER = 20
+MAX_LINE_CHARACTERS = 2**28
+MAX_TOKEN_BYTES = 2**20
+
+# Counting packs a word id and a position in the corpus into 63 bits.
+POSITION_BITS = 36
+MAX_CORPUS_TOKENS = 2**POSITION_BITS
+MAX_VOCABULARY = 2 ** (63 - POSITION_BITS)
 
 PathLike: TypeAlias = str | os.PathLike[str]
 # One text, a Path, Paths, a Series, a DataFrame, an Arrow array or table, or any iterable of texts.

@@ -1,23 +1,18 @@
 """The public `Store`."""
 
-import os
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from lmstore.bound import BoundModel
-from lmstore.errors import StoreError
-from lmstore.info import Info, describe
+from lmstore.analysis.info import Info, describe
 from lmstore.model import Model
 from lmstore.results import Rows
+from lmstore.runtime.sql import SqlParameters
+from lmstore.scoring.open_store import OpenStore
 from lmstore.settings import DEFAULT_STORE, PathLike, Reading, Resources, Size, Texts
-from lmstore.storage.catalog import FORMAT_VERSION
-from lmstore.storage.sidecars import beside
-from lmstore.storage.snapshot import Parameters, Snapshot, file_version
-from lmstore.storage.user_sql import make_engine, run_query
+from lmstore.storage.user_sql import make_engine, run_query, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +20,6 @@ if TYPE_CHECKING:
 
     from lmstore.analysis.check import Finding
 
-ModelKey = tuple[str | None, str | None]  # the model's name and the lookup, either left open
 
 _ROWS_AT_ONCE = 10_000
 
@@ -35,78 +29,16 @@ def open(db: PathLike = DEFAULT_STORE) -> "Store":
     return Store(db)
 
 
-class Store:
+class Store(OpenStore):
     """One DuckDB file of counts and models. It is safe across threads.
 
     It shows the file as it was when opened, until `refresh` or one of its own writes.
     """
 
-    def __init__(self, db: PathLike = DEFAULT_STORE) -> None:
-        self.path = Path(db).absolute()
-        self.closed = False
-        # Replaced as a whole, so that no call mixes two versions.
-        self._version: tuple[Snapshot, dict[ModelKey, BoundModel]] | None = None
-        self._load()
-        _open_stores.add(self)
-
-    def _load(self) -> tuple[Snapshot, dict[ModelKey, BoundModel]]:
-        if self.closed:
-            raise StoreError(f"The store {self.path} was closed. Open it again.")
-        snapshot = Snapshot(self.path)
-        if snapshot.catalog.meta["format_version"] < FORMAT_VERSION:
-            from lmstore.storage.writing import upgrade
-
-            snapshot = upgrade(snapshot)
-        version = self._version = snapshot, {}
-        return version
-
-    @property
-    def snapshot(self) -> Snapshot:
-        """The current version. For lmstore's own use."""
-        return (self._version or self._load())[0]
-
-    def bind(self, key: ModelKey) -> BoundModel:
-        """A model of the current version. For lmstore's own use."""
-        snapshot, models = self._version or self._load()
-        if key not in models:
-            entry = snapshot.catalog.entry(key[0])
-            lookup = key[1] or "auto"
-            shared = models.setdefault((entry.model, lookup), BoundModel(snapshot, entry, lookup))
-            models[key] = shared
-        return models[key]
-
-    def refresh(self) -> bool:
-        """Move to the newest version of the file, models included. Says whether there was one."""
-        if not self.is_outdated:
-            return False
-        self._load()
-        return True
-
-    @property
-    def is_outdated(self) -> bool:
-        """Whether the file has changed since this version of it was opened."""
-        return file_version(self.path) != self.snapshot.version
-
     @contextmanager
-    def _writing(self) -> Iterator[None]:
-        if beside(self.path, ".wal").exists():
-            # Another client's log must be saved first, which no open reader allows.
-            self.snapshot.close()
-            self._version = None
-        yield
+    def _writing(self) -> Iterator[Path]:
+        yield self.snapshot.path  # which refuses a closed store
         self.refresh()
-
-    def close(self) -> None:
-        """Release the file. A `with` block does this too."""
-        version, self._version, self.closed = self._version, None, True
-        if version:
-            version[0].close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         if self.closed:
@@ -116,9 +48,6 @@ class Store:
             f"<lmstore.Store {self.path}: order {catalog.order}, {catalog.vocabulary_size:,} words, "
             f"{catalog.tokenizer.name} tokenizer, models {self.models}>"
         )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.path, self.snapshot.version)
 
     @property
     def models(self) -> list[str]:
@@ -149,10 +78,8 @@ class Store:
 
         With `short_histories`, also those for histories of fewer than `order - 1` words.
         """
-        bound, resources = self.bind((model, None)), Resources(memory, temp_dir)
-        for chooser in bound.short_choosers if short_histories else ():
-            chooser.build(resources)
-        return bound.chooser.build(resources)
+        lookup = self.stored((model, None)).lookup
+        return lookup.build_indexes(short_histories, Resources(memory, temp_dir))
 
     def fit(
         self,
@@ -174,20 +101,20 @@ class Store:
         With no `smoothing`, an existing model keeps its method and takes up the values in
         `smoothing_parameters`. `tune` is held-out text for the free parameters and for `adapt`.
         """
-        from lmstore.train.refitting import FitRequest, fit_model
+        from lmstore.building.refitting import FitRequest, fit_model
 
         request = FitRequest(name, smoothing, order, param or {}, default)
         reading = Reading(column, encoding, prose)
-        with self._writing():
-            fit_model(self.path, request, tune, reading, Resources(memory, temp_dir))
+        with self._writing() as path:
+            fit_model(path, request, tune, reading, Resources(memory, temp_dir))
         return self.model(name)
 
     def drop(self, name: str) -> None:
         """Remove a model. The counts stay."""
-        from lmstore.train.refitting import drop_model
+        from lmstore.building.refitting import drop_model
 
-        with self._writing():
-            drop_model(self.path, name)
+        with self._writing() as path:
+            drop_model(path, name)
 
     def prune(
         self,
@@ -206,12 +133,12 @@ class Store:
         Give `counts` (a threshold per order), `entropy` (the least rise in perplexity that keeps
         an n-gram), or `size` (the most n-grams to keep).
         """
-        from lmstore.train.pruning import Pruning
-        from lmstore.train.refitting import prune_model
+        from lmstore.building.pruning import Pruning
+        from lmstore.building.refitting import prune_model
 
         pruning = Pruning(counts and list(counts), entropy, size)
-        with self._writing():
-            prune_model(self.path, name, model, pruning, default, Resources(memory, temp_dir))
+        with self._writing() as path:
+            prune_model(path, name, model, pruning, default, Resources(memory, temp_dir))
         return self.model(name)
 
     def export(
@@ -224,9 +151,9 @@ class Store:
         temp_dir: PathLike | None = None,
     ) -> None:
         """Write a model as ARPA or, with `counts` or to `.tsv` or `.parquet`, the n-gram counts."""
-        from lmstore.exchange.operations import export_file
+        from lmstore.formats.export import export_file
 
-        export_file(self.bind((model, None)), Path(file), counts, Resources(memory, temp_dir))
+        export_file(self.stored((model, None)), Path(file), counts, Resources(memory, temp_dir))
 
     def check(self) -> list["Finding"]:
         """Verify the store's invariants. A finding that is not `ok` names the problem."""
@@ -252,24 +179,20 @@ class Store:
         `others` adds the models of other stores, and `hf:NAME` a neural one. `orders` rates each
         model's method at those orders. A `task` ranks by `spell`, `rescore` or `fill` instead.
         """
-        from lmstore.analysis.lower_orders import at_orders
+        from lmstore.analysis.compare.ranking import rank_models
         from lmstore.neural.loading import is_neural, load
-        from lmstore.tasks.comparing import hold_contest
 
-        own = [self.bind((name, None)) for name in models or self.models]
-        entrants: list[tuple[str, Any]] = [(model.entry.model, model) for model in own]
+        own = [self.stored((name, None)) for name in models or self.models]
+        guests: list[tuple[str, Any]] = []
         with ExitStack() as stack:
-            if orders:
-                entrants = list(stack.enter_context(at_orders(own, orders)))
             for other in others:
                 if is_neural(other):
-                    entrants.append((str(other), load(str(other))))
+                    guests.append((str(other), load(str(other))))
                 else:
-                    guests = open_models(other, stack, only_default=False)
-                    entrants += [(f"{m.store.path.name}:{m.name}", m.bound()) for m in guests]
-            return hold_contest(
-                entrants, texts, Reading(column, encoding, prose), task, adapt
-            ).to_frame()
+                    found = open_models(other, stack, only_default=False)
+                    guests += [(f"{m.store.path.name}:{m.name}", m.stored()) for m in found]
+            reading = Reading(column, encoding, prose)
+            return rank_models(own, guests, texts, reading, orders, task, adapt).to_frame()
 
     def plot(
         self,
@@ -285,10 +208,12 @@ class Store:
         prose: bool = False,
     ) -> None:
         """Draw `zipf` or `counts` or, from texts, `perplexity` by order and method or a `histogram`."""
-        from lmstore.plots import Subject, draw
+        from lmstore.analysis.plots import Subject, draw
 
+        models = [self.stored((name, None)) for name in ([model] if model else self.models)]
+        reading = Reading(column, encoding, prose)
         subject = Subject(
-            self, model, texts, Reading(column, encoding, prose), max_perplexity, percentile
+            self.stored((model, None)), models, texts, reading, max_perplexity, percentile
         )
         draw(kind, subject, Path(output))
 
@@ -299,21 +224,21 @@ class Store:
         """
         from lmstore.tasks.spelling.pairs import learn_errors, read_pairs
 
-        with self._writing():
-            return learn_errors(self.path, read_pairs(pairs, encoding))
+        with self._writing() as path:
+            return learn_errors(path, read_pairs(pairs, encoding))
 
     def sql(
         self,
         query: str,
-        params: Parameters | None = None,
+        params: SqlParameters | None = None,
         *,
         tables: Mapping[str, Any] | None = None,
     ) -> "pd.DataFrame":
         """Run a read-only query. It can read the DataFrames or Arrow tables in `tables` by name."""
         with run_query(self.snapshot, query, params, tables or {}) as result:
-            return result.df()  # type: ignore[no-any-return]
+            return to_frame(result)  # type: ignore[no-any-return]
 
-    def sql_batches(self, query: str, params: Parameters | None = None) -> Iterator[Rows]:
+    def sql_batches(self, query: str, params: SqlParameters | None = None) -> Iterator[Rows]:
         """Run a read-only query, and stream its result."""
         with run_query(self.snapshot, query, params, {}) as result:
             columns, rows = result.columns, result.iter_rows(_ROWS_AT_ONCE)
@@ -334,24 +259,3 @@ def open_models(
         return [source]
     store = source if isinstance(source, Store) else stack.enter_context(Store(source))
     return [store.model()] if only_default else [store.model(name) for name in store.models]
-
-
-_open_stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
-# A pool sends the model with every task, and the worker must not open the store each time.
-_unpickled: dict[Path, Store] = {}
-
-
-def _unpickle(path: Path, version: tuple[int, ...] | None) -> Store:
-    store = _unpickled.get(path)
-    if store is None or store.closed or store.snapshot.version not in (version, file_version(path)):
-        store = _unpickled[path] = Store(path)
-    return store
-
-
-def _reopen_in_child() -> None:
-    for store in _open_stores:
-        store._version = None  # noqa: SLF001
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reopen_in_child)

@@ -1,6 +1,7 @@
 """The shape of the codebase, and the promise about old stores."""
 
 import ast
+import graphlib
 import gzip
 import os
 import tomllib
@@ -12,12 +13,10 @@ from support import CATS, ROOT, contents
 import lmstore
 from lmstore.storage.catalog import FORMAT_VERSION
 
-# Each may import only from those before it.
+# Each may import only from those before it. docs/architecture.md lists the same.
 LAYERS = """
-    errors symbols limits progress parallel results cells extras jit settings arrays budget workspace
-    trie kinds statistics methods text storage formulas info lookup scoring adapt bound query train
-    exchange analysis tasks neural plots spark kenlm_style model_tasks model store building __init__
-    web cli __main__
+    errors settings results schema migrations runtime text io ngrams smoothing storage scoring
+    building formats tasks neural analysis spark kenlm model store create __init__ web cli __main__
 """.split()
 SOURCES = [
     Path(folder, name)
@@ -25,22 +24,38 @@ SOURCES = [
     for name in names
     if name.endswith(".py")
 ]
+MODULES = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in SOURCES}
 
 
-def imported_layers(node):
-    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-        return
-    if isinstance(node, ast.ImportFrom) and node.module.startswith("lmstore"):
-        yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
-    for child in ast.iter_child_nodes(node):
-        yield from imported_layers(child)
+def imports_of(module):
+    """Those inside functions and under TYPE_CHECKING count too."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            names = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+            yield from (name for name in names if name in MODULES)
 
 
-def test_imports_run_one_way():
-    for path in SOURCES:
-        own = path.relative_to(ROOT / "lmstore").parts[0].removesuffix(".py")
-        for other in imported_layers(ast.parse(path.read_text("utf-8"))):
-            assert LAYERS.index(other) <= LAYERS.index(own), f"{path} imports {other}"
+def test_imports_follow_the_layers():
+    for module in MODULES:
+        for other in imports_of(module):
+            own, theirs = (LAYERS.index(name.split(".")[1]) for name in (module, other))
+            assert theirs <= own, f"{module} imports {other}"
+
+
+def test_no_imports_form_a_cycle():
+    graph = {module: set(imports_of(module)) for module in MODULES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_the_root_holds_only_the_public_api():
+    public = "__init__ __main__ create errors kenlm model results settings store"
+    assert sorted(path.stem for path in (ROOT / "lmstore").glob("*.py")) == public.split()
+
+
+def test_only_scoring_knows_of_the_index_and_of_the_choice():
+    for module in MODULES:
+        if module.split(".")[1] != "scoring":
+            assert not [name for name in imports_of(module) if ".scoring.index" in name], module
 
 
 def test_the_wheel_lists_every_package():

@@ -1,1 +1,1 @@
-"""Looking at models: derivations, comparisons and checks."""
+"""Looking at a store: descriptions, derivations, comparisons, checks and plots."""

@@ -1,15 +1,15 @@
 """List the n-grams that start with a prefix."""
 
-from lmstore.bound import BoundModel
 from lmstore.results import Rows
+from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import check_order, check_positive
 
 
-def ngrams_starting_with(model: BoundModel, prefix: str, n: int | None, k: int) -> Rows:
+def ngrams_starting_with(model: StoredModel, prefix: str, n: int | None, k: int) -> Rows:
     """The last token of the prefix may be unfinished, unless a space follows it."""
     check_positive("k", k)
     tokens = model.tokens(prefix)
-    is_open = bool(tokens) and not prefix[-1].isspace() and model.tokenizer.name != "chars"
+    is_open = bool(tokens) and not prefix[-1].isspace() and not model.tokenizer.space_token
     n = min(len(tokens) + (not is_open), model.order) if n is None else check_order(n, model.order)
     if len(tokens) > n:
         return Rows(["ngram", "count"], [])

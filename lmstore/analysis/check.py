@@ -6,8 +6,8 @@ from typing import Any
 
 import duckdb
 
-from lmstore.progress import report
-from lmstore.storage.schema import render_for
+from lmstore.errors import StoreError
+from lmstore.runtime.progress import report
 from lmstore.storage.snapshot import Snapshot
 
 _EXAMPLES = 3
@@ -27,13 +27,13 @@ def check_store(snapshot: Snapshot) -> list[Finding]:
         report(f"Checking {name}", done, len(checks))
         entry = values.get("entry")
         methods = [entry.smoothing] if entry and entry.smoothing else []
-        query = render_for(snapshot.catalog, f"checks/{template}", **values, methods=methods)
+        query = snapshot.schema.render(f"checks/{template}", **values, methods=methods)
         try:
             # Each check gives a row per fault, which says what is wrong.
             [(faults, example)] = snapshot.rows(
                 f"SELECT count(*), array_to_string(min(problem, {_EXAMPLES}), ' ') FROM ({query})"
             )
-        except duckdb.Error as error:
+        except (StoreError, duckdb.OutOfMemoryException) as error:
             faults, example = 1, f"Cannot be read: {str(error).splitlines()[0]}"
         more = f" (and {faults - _EXAMPLES:,} more)" if faults > _EXAMPLES else ""
         findings.append(Finding(name, not faults, f"{example}{more}" if faults else None))

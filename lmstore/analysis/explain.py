@@ -5,13 +5,14 @@ from dataclasses import astuple, dataclass, fields
 
 import numpy as np
 
-from lmstore.arrays import Array, to_numpy, to_table
-from lmstore.bound import BoundModel
 from lmstore.errors import UsageError
-from lmstore.formulas import Formulas, estimate_order
-from lmstore.methods import TOP_PREFIX, Method
 from lmstore.results import Rows, power_of_ten
-from lmstore.symbols import BOS, BOS_ID, UNK
+from lmstore.runtime.arrays import Array, to_numpy, to_table
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.smoothing.formulas import Formulas, estimate_order
+from lmstore.smoothing.methods import Method
+from lmstore.storage.catalog import grams_table
+from lmstore.text.symbols import BOS, BOS_ID, BOUNDARY_ID, UNK
 
 MAX_EXPLAINED_TOKENS = 200
 Gram = tuple[int, ...]
@@ -67,15 +68,15 @@ class Explanation:
         )
 
 
-def explain(model: BoundModel, words: list[str], history: list[str]) -> Explanation:
+def explain(model: StoredModel, words: list[str], history: list[str]) -> Explanation:
     if len(words) > MAX_EXPLAINED_TOKENS:
         raise UsageError(
             f"That is {len(words)} tokens, and at most {MAX_EXPLAINED_TOKENS} can be explained at "
             "once. Take a sentence at a time."
         )
-    tokens = model.relevant(history) + words
+    tokens = model.lookup.recent(history) + words
     ngrams = [
-        [*model.relevant(tokens[:i]), tokens[i]]
+        [*model.lookup.recent(tokens[:i]), tokens[i]]
         for i in range(len(tokens) - len(words), len(tokens))
         if tokens[i] != BOS
     ]
@@ -110,7 +111,7 @@ Numbers = tuple[int | None, int | None, float | None, float | None, float | None
 
 
 def _rows_starting_with(
-    model: BoundModel, select: str, source: str, first_column: int, keys: set[Gram]
+    model: StoredModel, select: str, source: str, first_column: int, keys: set[Gram]
 ) -> dict[Gram, list[Array]]:
     """For each key, the selected columns of the rows whose words from `first_column` on match it."""
     ordered = sorted(keys)
@@ -130,41 +131,41 @@ def _rows_starting_with(
 class _FromCounts:
     """Runs the method's own macros on the counts after each context."""
 
-    def __init__(self, model: BoundModel, method: Method, grams: list[Gram]) -> None:
+    def __init__(self, model: StoredModel, method: Method, grams: list[Gram]) -> None:
         self._model, self._method = model, method
         self._size = model.snapshot.catalog.vocabulary_size
         # By context and by whether it is the whole history: the words after it, and their counts.
         self._followers: dict[tuple[Gram, bool], list[Array]] = {}
         for n in range(1, max(map(len, grams)) + 1):
-            for whole in (True, False):
-                keys = {g[-n:-1] for g in grams if len(g) >= n and (len(g) == n) == whole}
+            for full in (True, False):
+                keys = {g[-n:-1] for g in grams if len(g) >= n and (len(g) == n) == full}
                 if keys:
-                    found = self._read(n, keys, method.uses_continuation_counts and not whole)
-                    self._followers |= {(key, whole): columns for key, columns in found.items()}
+                    found = self._read(n, keys, method.uses_continuation_counts and not full)
+                    self._followers |= {(key, full): columns for key, columns in found.items()}
 
     def _read(self, n: int, contexts: set[Gram], continuation: bool) -> dict[Gram, list[Array]]:
-        table = f"(FROM {self._model.prefix}grams_{n + continuation} WHERE w{n + continuation} <> {BOS_ID})"
+        table = f"(FROM {grams_table(n + continuation)} WHERE w{n + continuation} <> {BOS_ID})"
         select = f"w{n + 1}, count(*)" if continuation else f"w{n}, count"
         return _rows_starting_with(self._model, select, table, 1 + continuation, contexts)
 
     def steps(self, gram: Gram) -> Iterator[Numbers]:
         word, lower = gram[-1], np.full(self._size, 1 / (self._size - 1))
         for n in range(1, len(gram) + 1):
-            context, whole = gram[-n:-1], n == len(gram)
-            words, counts = self._followers[context, whole]
+            context, full = gram[-n:-1], n == len(gram)
+            words, counts = self._followers[context, full]
             count, total = int(counts[words == word].sum()), int(counts.sum())
             # The word itself comes last once more, so that it is there even if it was not seen.
             rows, lower_prob = np.append(words, word), float(lower[word])
             found = estimate_order(
-                self._formulas(n, whole, context),
+                self._formulas(n, full, context),
                 np.append(counts, 0),
                 lower[rows],
                 np.array([0, len(rows)]),
-                range(whole),
+                range(full),
             )
             # Only these words can follow a longer context.
             lower[word], lower[words] = found.probs[-1], found.probs[:-1]
-            prob, weight = float(lower[word]), float(found.kind_weights[0])
+            prob, weight = float(lower[word]), float(found.group_weights[0])
             uses_lower = self._method.interpolates or not count
             if self._method.is_score and n == 1 and not count:
                 lower_prob = prob / weight
@@ -178,32 +179,40 @@ class _FromCounts:
                 prob,
             )
 
-    def _formulas(self, n: int, whole: bool, context: Gram) -> Formulas:
-        role = TOP_PREFIX if whole and context[:1] != (BOS_ID,) else ""
-        return Formulas.of(self._model.snapshot, self._model.entry, n, role)
+    def _formulas(self, n: int, full: bool, context: Gram) -> Formulas:
+        fitted = self._model.entry.fitted_at(n, full and context[:1] != (BOS_ID,))
+        return Formulas.at(self._method, n, self._size - 1, fitted)
 
 
 class _FromValues:
-    """For a model without a formula: which n-grams it lists, and its backoff weights."""
+    """For a model without a formula: the lookup's answer at each order, and the stored weights."""
 
-    def __init__(self, model: BoundModel, grams: list[Gram]) -> None:
-        self._values: dict[Gram, list[Array]] = {}
-        for n in range(1, max(map(len, grams)) + 1):
-            keys = {part[-n:] for g in grams for part in (g, g[:-1]) if len(part) >= n}
+    def __init__(self, model: StoredModel, grams: list[Gram]) -> None:
+        prefix, suffixes = (
+            model.snapshot.schema.prefix,
+            {g[n:] for g in grams for n in range(len(g))},
+        )
+        ids = [word for suffix in suffixes for word in (BOUNDARY_ID, *suffix)]
+        ends = np.cumsum([len(suffix) + 1 for suffix in suffixes]) - 1
+        log10_probs, lengths = (
+            found[ends].tolist() for found in model.lookup.walk(np.array(ids, np.int32))
+        )
+        self._answers = dict(zip(suffixes, zip(log10_probs, lengths, strict=True), strict=True))
+        self._backoffs: dict[Gram, list[Array]] = {}
+        for n in range(1, max(map(len, grams))):
             source = (
-                f"(FROM {model.prefix}grams_{n} JOIN {model.prefix}values_{n} USING (ngram_id) "
+                f"(FROM {prefix}grams_{n} JOIN {prefix}values_{n} USING (ngram_id) "
                 f"WHERE model_id = {model.entry.model_id})"
             )
-            select = "coalesce(log10_prob, 'nan'), coalesce(log10_backoff, 0)"
-            self._values |= _rows_starting_with(model, select, source, 1, keys)
+            contexts = {suffix[:-1] for suffix in suffixes if len(suffix) == n + 1}
+            self._backoffs |= _rows_starting_with(
+                model, "coalesce(log10_backoff, 0)", source, 1, contexts
+            )
 
     def steps(self, gram: Gram) -> Iterator[Numbers]:
-        prob = 0.0
+        prob = None
         for n in range(1, len(gram) + 1):
-            listed, _ = self._values[gram[-n:]]
-            weight = power_of_ten(float(self._values[gram[-n:-1]][1].sum())) if n > 1 else None
-            if weight is None or (len(listed) and not np.isnan(listed[0])):
-                lower, prob = None, power_of_ten(float(listed[0]))
-            else:
-                lower, prob = prob, weight * prob
+            log10_prob, length = self._answers[gram[-n:]]
+            weight = power_of_ten(float(self._backoffs[gram[-n:-1]][0].sum())) if n > 1 else None
+            lower, prob = None if length == n else prob, power_of_ten(log10_prob)
             yield None, None, None, weight, lower, prob

@@ -3,13 +3,16 @@
 import functools
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lmstore.errors import ModelError, UsageError
-from lmstore.extras import require
-from lmstore.tasks.scorer import Scorer
+from lmstore.runtime.extras import require
+
+if TYPE_CHECKING:
+    from lmstore.neural.models import NeuralModel
 
 PREFIX = "hf:"
+_FEWEST_TOKENS = 2
 
 
 def is_neural(name: object) -> bool:
@@ -19,7 +22,7 @@ def is_neural(name: object) -> bool:
 
 
 @functools.lru_cache(maxsize=2)
-def load(name: str) -> Scorer:
+def load(name: str) -> "NeuralModel":
     if not is_neural(name):
         raise UsageError(f"{name!r} is neither hf:NAME nor a folder with a config.json.")
     require("torch", "neural")
@@ -40,10 +43,21 @@ def load(name: str) -> Scorer:
         loader = (
             transformers.AutoModelForMaskedLM if is_masked else transformers.AutoModelForCausalLM
         )
-        network = loader.from_pretrained(source, trust_remote_code=False).eval()
-    except (OSError, ValueError) as error:
+        network, loaded = loader.from_pretrained(
+            source, trust_remote_code=False, output_loading_info=True
+        )
+    except (OSError, ValueError, RuntimeError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise ModelError(
             f"Cannot load {name} as a causal or masked language model: {reason}"
         ) from None
-    return (MaskedModel if is_masked else CausalModel)(name, tokenizer, network)
+    # transformers makes up what a checkpoint lacks: an empty tokenizer, or random weights.
+    if len(tokenizer.get_vocab().keys() - tokenizer.all_special_tokens) < _FEWEST_TOKENS:
+        raise ModelError(f"{name} has no tokenizer. Save the model's tokenizer in the same folder.")
+    if missing := loaded["missing_keys"]:
+        raise ModelError(
+            f"{name} lacks {len(missing)} of its weights, such as {min(missing)}. Use a complete "
+            "checkpoint that was trained as a language model."
+        )
+    # In 16 bits, a text's score would depend on what shares its batch.
+    return (MaskedModel if is_masked else CausalModel)(name, tokenizer, network.float().eval())

@@ -1,16 +1,17 @@
 """Causal and masked transformer models as scorers."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from lmstore.arrays import Floats, offsets_of
 from lmstore.errors import ModelError, UsageError
-from lmstore.progress import report
 from lmstore.results import Rows
+from lmstore.runtime.arrays import Floats, offsets_of
+from lmstore.runtime.progress import report
 from lmstore.settings import check_positive
 from lmstore.tasks.filling import Question, check_choices, choice_rows, split_at_gap
 
@@ -21,7 +22,7 @@ _TOKENS_AT_ONCE = 1024
 Request = tuple[list[int], int, list[int]]
 
 
-class _Transformer:
+class NeuralModel(ABC):
     def __init__(self, name: str, tokenizer: Any, network: Any) -> None:
         self._name, self._tokenizer, self._network = name, tokenizer, network
         self._longest = min(
@@ -59,8 +60,12 @@ class _Transformer:
         cuts = offsets_of(np.array([len(choices) for _, choices in questions]))
         return np.split(self._score_gaps(gaps), cuts[1:-1])
 
-    def _score_gaps(self, gaps: list[tuple[str, str, str]]) -> Floats:
-        raise NotImplementedError
+    @abstractmethod
+    def log10_probs(self, texts: list[str]) -> Floats:
+        """Each text's log10 probability as a whole line, or 0 if it is blank."""
+
+    @abstractmethod
+    def _score_gaps(self, gaps: list[tuple[str, str, str]]) -> Floats: ...
 
     def _score_vocabulary(self, text: str) -> tuple[list[str], Floats]:
         raise ModelError(
@@ -87,7 +92,7 @@ def _batches(lengths: list[int]) -> Iterator[list[int]]:
         yield batch
 
 
-class CausalModel(_Transformer):
+class CausalModel(NeuralModel):
     def log10_probs(self, texts: list[str]) -> Floats:
         """As an n-gram model does, it reads each line alone, and pays for the line's end."""
         tokenizer = self._tokenizer
@@ -114,7 +119,7 @@ class CausalModel(_Transformer):
         return self.log10_probs([left + choice + right for left, right, choice in gaps])
 
 
-class MaskedModel(_Transformer):
+class MaskedModel(NeuralModel):
     def log10_probs(self, texts: list[str]) -> Floats:
         raise ModelError(
             f"{self._name} is a masked model, which gives a text no probability. It can fill gaps. "

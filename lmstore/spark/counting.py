@@ -2,27 +2,32 @@
 
 import codecs
 import os
+import pickle
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
+
+from lmstore.building.counts import Counts
+from lmstore.building.ingestion import Counter, Plan
+from lmstore.building.pruning import Pruning
 from lmstore.errors import InputError, LmstoreError, UsageError
-from lmstore.exchange.count_files import read_count_file
-from lmstore.exchange.count_sorting import sort_counts
+from lmstore.formats.count_files import read_count_file
+from lmstore.io.files import is_compressed, list_files
+from lmstore.io.sources import IN_MEMORY
+from lmstore.io.tables import table_format
+from lmstore.ngrams.count_sorting import sort_counts
+from lmstore.runtime.workspace import Workspace
 from lmstore.settings import Reading, is_spark_frame
 from lmstore.spark import executors
 from lmstore.spark.executors import COUNTS_SCHEMA, WHOLE_FILE, Split
-from lmstore.spark.session import quoted, spark_session, text_column
-from lmstore.text.files import is_compressed, list_files
-from lmstore.text.sources import IN_MEMORY
-from lmstore.text.tables import table_format
-from lmstore.train.counts import Counts
-from lmstore.train.ingestion import Counter, Plan
-from lmstore.train.ledger import Source, no_text_in, refuse_repeats
-from lmstore.train.pruning import Pruning
-from lmstore.workspace import Workspace
+from lmstore.spark.session import by_position, spark_session
+from lmstore.storage.ledger import Source, no_text_in, refuse_repeats
+
+_FEWEST_TASKS = 16
 
 
 def spark_counter(
@@ -48,17 +53,28 @@ def spark_counter(
                 f"element_at(array({', '.join(map(str, thresholds))}), least(n, {len(thresholds)}))"
             )
             kept = summed.toDF("n", "ngram", "count").where(f"count > {limit}")
-            kept.sortWithinPartitions("n", "ngram").write.parquet(f"file://{folder}")
-        parts = sorted(folder.glob("*.parquet"))
-        if not parts:
-            raise InputError(
-                f"The counts did not arrive in {folder}. Give a --temp-dir that the executors share."
-            )
+            parts = _hand_over(kept.sortWithinPartitions("n", "ngram"), folder)
         tables = chain.from_iterable(read_count_file(part, "utf-8") for part in parts)
         words, levels = sort_counts(tables, "the corpus", plan.rule, workspace, plan.order)
         return Counts(words, levels, plan.tokenizer, plan.rule.is_closed, sources)
 
     return count
+
+
+def _hand_over(counts: Any, folder: Path) -> list[Path]:
+    """An executor that does not share the folder writes to its own disk, and Spark sees no fault."""
+    from pyspark.sql import Observation, functions
+
+    written = Observation()
+    counts.observe(written, functions.count("*").alias("rows")).write.parquet(f"file://{folder}")
+    parts = sorted(folder.glob("*.parquet"))
+    arrived = sum(pq.read_metadata(part).num_rows for part in parts)
+    if arrived != written.get["rows"]:
+        raise InputError(
+            f"Spark wrote {written.get['rows']:,} counts, but {arrived:,} arrived in {folder}. Give a "
+            "--temp-dir that all executors share."
+        )
+    return parts
 
 
 def _files(source: Any, reading: Reading) -> list[Path]:
@@ -71,19 +87,17 @@ def _files(source: Any, reading: Reading) -> list[Path]:
 
 
 def _from_files(session: Any, files: list[Path], reading: Reading) -> tuple[Any, Any, list[Source]]:
-    context = session.sparkContext
-    names = context.parallelize(list(map(str, files)), min(len(files), 1000))
+    names = session.createDataFrame([(str(path),) for path in files], "path string")
+    surveyed = names.mapInArrow(partial(executors.survey, reading=reading), "found binary")
     sources = []
-    for found in names.map(partial(executors.survey, reading=reading)).collect():
+    for found in (pickle.loads(row.found) for row in surveyed.collect()):
         if isinstance(found, LmstoreError):
             raise found
         sources += found
     splits = [tuple(split) for path in files for split in _splits(path, reading)]
-    size = sum(path.stat().st_size for path in files)
-    tasks = min(len(splits), max(size // executors.SHARE_BYTES + 1, context.defaultParallelism))
-    rows = session.createDataFrame(
-        context.parallelize(splits, tasks), "path string, start long, end long"
-    )
+    shares = sum(path.stat().st_size for path in files) // executors.SHARE_BYTES + 1
+    rows = session.createDataFrame(splits, "path string, start long, end long")
+    rows = rows.repartition(min(len(splits), max(shares, _FEWEST_TASKS)))
     return rows, executors.count_splits, sources
 
 
@@ -97,7 +111,8 @@ def _splits(path: Path, reading: Reading) -> list[Split]:
 
 
 def _from_frame(frame: Any, reading: Reading) -> tuple[Any, Any, list[Source]]:
-    rows = frame.selectExpr(f"cast({quoted(text_column(frame, reading.column))} AS string) AS text")
+    rows, text = by_position(frame, reading.column)
+    rows = rows.selectExpr(f"cast({text} AS string) AS text")
     # A sum of hashes, because a DataFrame's rows have no order.
     size, checksum = (
         rows.where(r"text rlike '\\S'")

@@ -1,6 +1,8 @@
 """What runs on the executors: the local reader, tokenizer and counter, a share of the text at a time."""
 
+import pickle
 import tempfile
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,18 +10,18 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from lmstore.arrays import strings_of
-from lmstore.budget import MINIMUM_MEMORY, Budget
 from lmstore.errors import LmstoreError
-from lmstore.exchange.export import count_tables
+from lmstore.io.sources import TextBatch, read_texts, take_batches
+from lmstore.ngrams.counting import count_ngrams
+from lmstore.ngrams.numbering import number_text
+from lmstore.ngrams.phrases import count_tables
+from lmstore.ngrams.vocabulary import VocabularyRule
+from lmstore.runtime.arrays import strings_of
+from lmstore.runtime.budget import MINIMUM_MEMORY, Budget
+from lmstore.runtime.workspace import Workspace
 from lmstore.settings import Reading
-from lmstore.text.sources import TextBatch, read_texts, take_batches
+from lmstore.storage.ledger import Ledger
 from lmstore.text.tokenizers import Tokenizer
-from lmstore.train.corpus import read_corpus
-from lmstore.train.counting import count_ngrams
-from lmstore.train.ledger import Ledger, Source
-from lmstore.train.vocabulary import VocabularyRule
-from lmstore.workspace import Workspace
 
 COUNTS_SCHEMA = "ngram string, n int, count long"
 SHARE_BYTES = 2**24
@@ -34,15 +36,16 @@ class Split(NamedTuple):
     end: int
 
 
-def survey(path: str, reading: Reading) -> list[Source] | LmstoreError:
-    """A file's entry for the ledger. An error comes back as a value, so that Spark does not retry."""
-    ledger = Ledger()
-    try:
-        for _ in ledger.watch(read_texts(Path(path), reading)):
-            pass
-    except LmstoreError as error:
-        return error
-    return ledger.sources
+def survey(rows: Iterator[pa.RecordBatch], reading: Reading) -> Iterator[pa.RecordBatch]:
+    """Each file's entry for the ledger. An error comes back as a value, so that Spark does not retry."""
+    for path in (path for batch in rows for path in batch["path"].to_pylist()):
+        ledger = Ledger()
+        try:
+            deque(ledger.watch(read_texts(Path(path), reading)), 0)
+            found = pickle.dumps(ledger.sources)
+        except LmstoreError as error:
+            found = pickle.dumps(error)
+        yield pa.record_batch({"found": [found]})
 
 
 def count_splits(
@@ -87,7 +90,7 @@ def _count(
     schema = pa.schema({"ngram": pa.string(), "n": pa.int32(), "count": pa.int64()})
     workspace = Workspace(Budget(MINIMUM_MEMORY), Path(tempfile.gettempdir()))
     while share := take_batches(batches, SHARE_BYTES):
-        if corpus := read_corpus(share, tokenizer, VocabularyRule(), workspace):
+        if corpus := number_text(share, tokenizer, VocabularyRule(), workspace):
             for table in count_tables(
                 corpus.words, count_ngrams(corpus, order, workspace), workspace
             ):

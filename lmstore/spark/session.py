@@ -1,4 +1,4 @@
-"""Reach a Spark master, and pick a DataFrame's text."""
+"""Reach a Spark master or a Spark Connect server, and pick a DataFrame's text."""
 
 import os
 import sys
@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from lmstore.errors import LmstoreError
-from lmstore.extras import require
-from lmstore.text.tables import choose_column
+from lmstore.io.tables import choose_column
+from lmstore.runtime.extras import require
 
 
 @contextmanager
@@ -21,7 +21,9 @@ def spark_session(master: str | None) -> Iterator[Any]:
     )
     session = running = sql.SparkSession.getActiveSession()
     try:
-        if running is None and master:
+        if running is None and master and master.startswith("sc://"):
+            session = sql.SparkSession.builder.remote(master).getOrCreate()
+        elif running is None and master:
             os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
             builder = sql.SparkSession.builder.master(master).appName("lmstore")
             builder = builder.config("spark.ui.enabled", "false").config("spark.log.level", "ERROR")
@@ -41,10 +43,8 @@ def spark_session(master: str | None) -> Iterator[Any]:
             session.stop()
 
 
-def text_column(frame: Any, column: str | None) -> str:
+def by_position(frame: Any, column: str | None) -> tuple[Any, str]:
+    """The frame with the columns c0, c1, ..., and the text's. Spark would take `a.b` for a field."""
     holds_text = {name: kind == "string" for name, kind in frame.dtypes}
-    return choose_column(holds_text, column, "The Spark DataFrame")
-
-
-def quoted(column: str) -> str:
-    return "`" + column.replace("`", "``") + "`"
+    place = frame.columns.index(choose_column(holds_text, column, "The Spark DataFrame"))
+    return frame.toDF(*(f"c{i}" for i in range(len(frame.columns)))), f"c{place}"

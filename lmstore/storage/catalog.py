@@ -1,19 +1,21 @@
 """What a store says about itself: its settings and its list of models."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import astuple, dataclass, fields
 from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
 from lmstore.errors import ModelError
-from lmstore.methods import METHODS, Method
-from lmstore.text.tokenizers import Tokenizer
+from lmstore.smoothing.methods import METHODS, TOP_PREFIX, Method
+from lmstore.text.tokenizers import Tokenizer, find_tokenizer
 
 FORMAT_VERSION = 1
-# The names of lmstore's other tables start with _lm_.
-PUBLIC_TABLES = ("vocabulary", "smoothing_parameters")
+# With their columns. The names of lmstore's other tables start with _lm_.
+PUBLIC_TABLES = {
+    "vocabulary": ("word_id", "word", "count"),
+    "smoothing_parameters": ("model", "n", "name", "value"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class ModelEntry:
     recipe: dict[str, Any]
     notes: list[str]
 
+    def __post_init__(self) -> None:
+        # These go into the names of tables and files, and a store may come from anywhere.
+        numbers = self.model_id, self.max_order, *self.ngrams
+        if not self.fingerprint.isalnum() or not all(type(x) is int for x in numbers):
+            raise ValueError(f"the entry of model {self.model!r} is not valid")
+
     @property
     def smoothing(self) -> Method | None:
         """The method, if the model's values follow from the counts by a formula."""
@@ -39,6 +47,13 @@ class ModelEntry:
     @property
     def is_score(self) -> bool:
         return bool(self.smoothing and self.smoothing.is_score)
+
+    def fitted_at(self, n: int, short_history: bool = False) -> dict[str, float]:
+        """The parameters that gave the stored order n, or those for histories of n - 1 words."""
+        assert self.smoothing
+        fitted = {name: float(value) for k, name, value in self.recipe["fitted"] if k == n}
+        prefix = TOP_PREFIX * short_history
+        return {name: fitted.get(prefix + name, fitted[name]) for name in self.smoothing.parameters}
 
     def values_table(self, n: int) -> str:
         return values_table(self.model_id, n)
@@ -53,34 +68,37 @@ class ModelEntry:
 
 @dataclass(frozen=True)
 class Catalog:
-    meta: Mapping[str, Any]
+    ngrams: list[int]  # how many there are of each order
+    has_counts: bool
+    # Whether words outside the vocabulary are counted as `<unk>` when text is added.
+    has_closed_vocabulary: bool
+    tokenizer: Tokenizer
+    spelling: dict[str, Any] | None  # the counts that `spell --tune` learned
     models: list[ModelEntry]
+
+    @classmethod
+    def read(cls, cursor: Connection) -> "Catalog":
+        meta = {
+            name: json.loads(value) for name, value in cursor.execute("FROM _lm_meta").fetchall()
+        }
+        columns = ", ".join(field.name for field in fields(ModelEntry))
+        rows = cursor.execute(f"SELECT {columns} FROM _lm_models ORDER BY model_id").fetchall()
+        return cls(
+            [int(size) for size in meta["ngrams"]],
+            bool(meta["has_counts"]),
+            bool(meta.get("closed_vocabulary")),
+            find_tokenizer(meta["tokenizer"], meta["keep_case"]),
+            meta.get("spelling"),
+            [ModelEntry(*row[:-2], json.loads(row[-2]), row[-1]) for row in rows],  # type: ignore[call-arg]
+        )
 
     @property
     def order(self) -> int:
-        return int(self.meta["order"])
+        return len(self.ngrams)
 
     @property
     def vocabulary_size(self) -> int:
-        return int(self.meta["ngrams"][0])
-
-    @property
-    def has_counts(self) -> bool:
-        return bool(self.meta["has_counts"])
-
-    @property
-    def has_closed_vocabulary(self) -> bool:
-        """Whether words outside the vocabulary are counted as `<unk>` when text is added."""
-        return bool(self.meta.get("closed_vocabulary"))
-
-    @property
-    def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.meta["tokenizer"], self.meta["keep_case"])
-
-    @property
-    def prefix(self) -> str:
-        """Starts the names of the private views and macros. No other file has the same one."""
-        return str(self.meta["prefix"])
+        return self.ngrams[0]
 
     def entry(self, name: str | None = None) -> ModelEntry:
         for entry in self.models:
@@ -105,21 +123,10 @@ def values_table(model_id: int, n: int) -> str:
     return f"_lm_values_{model_id}_{n}"
 
 
-def read_meta(cursor: Connection) -> dict[str, Any]:
-    rows = cursor.execute("SELECT name, value FROM _lm_meta").fetchall()
-    return {name: json.loads(value) for name, value in rows}
-
-
 def write_meta(cursor: Connection, **values: Any) -> None:
     for name, value in values.items():
         cursor.execute("DELETE FROM _lm_meta WHERE name = ?", [name])
         cursor.execute("INSERT INTO _lm_meta VALUES (?, ?)", [name, json.dumps(value)])
-
-
-def read_models(cursor: Connection) -> list[ModelEntry]:
-    columns = ", ".join(field.name for field in fields(ModelEntry))
-    rows = cursor.execute(f"SELECT {columns} FROM _lm_models ORDER BY model_id").fetchall()
-    return [ModelEntry(*row[:-2], json.loads(row[-2]), row[-1]) for row in rows]  # type: ignore[call-arg]
 
 
 def write_model(cursor: Connection, entry: ModelEntry) -> None:

@@ -1,5 +1,7 @@
 """The files that lie beside a store. All but DuckDB's own `.wal` can be deleted at any time."""
 
+import os
+import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -21,3 +23,23 @@ def remove_stale_indexes(store: Path, current_fingerprints: Collection[str]) -> 
             if file.name.partition(".")[0] not in current_fingerprints:
                 file.unlink()
         folder.rmdir()
+
+
+def log_path(store: Path) -> Path:
+    """DuckDB's write-ahead log. It takes a `?` for the start of a URL's query."""
+    name, mark, rest = str(store.resolve()).partition("?")
+    return Path(f"{name}.wal{mark}{rest}")
+
+
+def copy_owner(store: Path, path: Path) -> None:
+    """Give the path the store's owner and group, as far as this user may."""
+    status = store.stat()
+    for owner in (status.st_uid, -1) if os.name == "posix" else ():
+        with suppress(OSError):
+            return os.chown(path, owner, status.st_gid, follow_symlinks=False)
+    return None
+
+
+def copy_access(store: Path, path: Path) -> None:
+    copy_owner(store, path)
+    shutil.copymode(store, path)

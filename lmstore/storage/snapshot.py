@@ -1,11 +1,16 @@
-"""One version of a store, open for reading."""
+"""One version of a store, open for reading.
 
-import logging
+Only the file's tables are read. The views and macros that it holds are for plain DuckDB clients:
+queries here get this release's own, so an old or hostile file has no say in what runs.
+"""
+
+import functools
 import os
+import re
 import tempfile
-import threading
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,62 +19,18 @@ import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from lmstore.errors import StoreBusyError, StoreError
-from lmstore.storage.catalog import FORMAT_VERSION, Catalog, read_meta, read_models
-from lmstore.storage.quoting import quote_name, quote_text
-
-log = logging.getLogger("lmstore.sql")
+from lmstore.runtime.sql import Database, as_temporary, quote_text
+from lmstore.storage.catalog import FORMAT_VERSION, PUBLIC_TABLES, Catalog
+from lmstore.storage.schema import Schema
 
 ALIAS = "store"
-Parameters = Sequence[Any] | Mapping[str, Any]
+# DuckDB's own functions come first, because a file can hold macros of the same names.
+_TRUSTED_PATH = f"system.main,{ALIAS}.main"
+_PRIVATE_TABLE = re.compile("_lm_(?![0-9a-f]{12}_)")
+_LOCKED = ("Could not set lock", "file handle conflict", "already open in", "another process")
 
-# A forked child must neither use nor close its parent's databases: their threads are gone.
+_open_snapshots: "weakref.WeakSet[Snapshot]" = weakref.WeakSet()
 _inherited: list[object] = []
-
-
-class Database:
-    """A DuckDB instance with a store attached, and a cursor for each thread."""
-
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self._threads = threading.local()
-
-    def new_cursor(self) -> Connection:
-        return self.connection.cursor().execute(f"USE {ALIAS}")
-
-    @property
-    def cursor(self) -> Connection:
-        if not hasattr(self._threads, "cursor"):
-            self._threads.cursor = self.new_cursor()
-        cursor: Connection = self._threads.cursor
-        return cursor
-
-    def rows(self, sql: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
-        log.debug("%s", sql)
-        return self.cursor.execute(sql, parameters).fetchall()
-
-    def value(self, sql: str, parameters: Parameters = ()) -> Any:
-        return self.rows(sql, parameters)[0][0]
-
-    def table(self, sql: str, parameters: Parameters = (), **inputs: Any) -> Any:
-        """The result as an Arrow table. The query may name the `inputs`, which are Arrow tables."""
-        log.debug("%s", sql)
-        with self.registered(**inputs) as cursor:
-            return cursor.sql(sql, params=parameters or None).to_arrow_table()
-
-    def batches(self, sql: str, rows: int) -> Iterator[Any]:
-        """The result as a stream of Arrow batches."""
-        log.debug("%s", sql)
-        with self.cursor.sql(sql).to_arrow_reader(rows) as reader:
-            yield from reader
-
-    @contextmanager
-    def registered(self, **inputs: Any) -> Iterator[Connection]:
-        cursor = self.cursor
-        for name, table in inputs.items():
-            cursor.register(name, table)
-        yield cursor
-        for name in inputs:
-            cursor.unregister(name)
 
 
 def connect(spill_folder: Path, memory: int | None = None) -> Connection:
@@ -81,46 +42,24 @@ def connect(spill_folder: Path, memory: int | None = None) -> Connection:
     }
     if memory:
         config["memory_limit"] = f"{memory}B"
-    connection = duckdb.connect(config=config)
-    return connection.execute("SET enable_progress_bar = false")
+    return duckdb.connect(config=config).execute("SET enable_progress_bar = false")
 
 
-def attach_store(connection: Connection, path: Path, alias: str) -> None:
-    """Attach the file read-only, or say why it is not a store that this release can read."""
-    if not path.exists():
-        raise StoreError(f"There is no store at {path}. Make one with `lmstore ingest FILE`.")
-    if not path.is_file() or path.stat().st_size == 0:
-        kind = "an empty file" if path.is_file() else "a folder or device"
-        raise StoreError(f"{path} is {kind}, not a store. Give another path with --db.")
-    try:
-        connection.execute(
-            f"ATTACH {quote_text(path.absolute())} AS {quote_name(alias)} (TYPE duckdb, READ_ONLY)"
-        )
-    except duckdb.Error as error:
-        raise _explain_refusal(path, str(error)) from None
-    try:
-        [(version,)] = connection.execute(
-            f"SELECT value::INT FROM {quote_name(alias)}._lm_meta WHERE name = 'format_version'"
-        ).fetchall()
-    except (duckdb.CatalogException, ValueError):
-        raise StoreError(
-            f"{path} is another program's DuckDB file, not a store. Give another path with --db."
-        ) from None
-    if version > FORMAT_VERSION:
-        raise StoreError(
-            f"{path} has format {version}, from a newer lmstore; this one reads up to format "
-            f"{FORMAT_VERSION}. Upgrade lmstore."
-        )
+def attach_read_only(connection: Connection, path: Path, alias: str) -> None:
+    connection.execute(f"ATTACH {quote_text(path.absolute())} AS {alias} (TYPE duckdb, READ_ONLY)")
 
 
-def _explain_refusal(path: Path, message: str) -> StoreError:
-    if "Could not set lock" in message or "file handle conflict" in message:
+def unreadable(path: Path, error: Exception) -> StoreError:
+    if any(sign in str(error) for sign in _LOCKED):
         return StoreBusyError(
             f"Another DuckDB client has {path} open for writing. Close it, or open it read-only."
         )
-    if "not a valid DuckDB database" in message:
+    if "not a valid DuckDB database" in str(error):
         return StoreError(f"{path} is not a DuckDB file, so not a store. Check --db.")
-    return StoreError(f"Cannot open {path}; it may be damaged or cut short. DuckDB says: {message}")
+    reason = str(error).partition("\n")[0]
+    return StoreError(
+        f"The store {path} is damaged or cut short ({reason}). Copy it again, or make it anew."
+    )
 
 
 def file_version(path: Path) -> tuple[int, ...] | None:
@@ -132,25 +71,96 @@ def file_version(path: Path) -> tuple[int, ...] | None:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-class Snapshot(Database):
+class StoreReader(Database):
+    """Queries on an attached store. They can use the views and macros of `schema`."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection, _TRUSTED_PATH)
+
+    @functools.cached_property
+    def catalog(self) -> Catalog:
+        return Catalog.read(self.cursor)
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        return Schema(self.catalog)
+
+    @functools.cached_property
+    def definitions(self) -> dict[str, str]:
+        return dict(as_temporary(self.schema.script()))
+
+
+class Snapshot(StoreReader):
     """The store as it was when this was opened, whatever is written to its path later."""
 
-    def __init__(self, path: Path, memory: int | None = None, temp_dir: Path | None = None) -> None:
-        self.path = path
-        self.process = os.getpid()
+    def __init__(self, path: Path, memory: int | None = None) -> None:
+        if not path.exists():
+            raise StoreError(f"There is no store at {path}. Make one with `lmstore ingest FILE`.")
+        if not path.is_file() or path.stat().st_size == 0:
+            kind = "an empty file" if path.is_file() else "a folder or device"
+            raise StoreError(f"{path} is {kind}, not a store. Give another path with --db.")
+        self.path, self.closed = path, False
         # Read first: if a swap comes in between, this version only looks older than it is.
-        self.version = file_version(path)
-        spill = Path(temp_dir or tempfile.gettempdir()) / f"lmstore-{uuid.uuid4().hex}"
-        super().__init__(connect(spill, memory))
+        self.version, self.size = file_version(path), path.stat().st_size
+        super().__init__(
+            connect(Path(tempfile.gettempdir(), f"lmstore-{uuid.uuid4().hex}"), memory)
+        )
         try:
-            attach_store(self.connection, path, ALIAS)
-            self.size = path.stat().st_size
-            self.catalog = Catalog(read_meta(self.cursor), read_models(self.cursor))
+            self._open()
         except BaseException as error:
             self.close()
-            if isinstance(error, duckdb.Error):
-                raise _explain_refusal(path, str(error)) from None
+            if isinstance(
+                error, duckdb.Error | ValueError | LookupError | TypeError | AttributeError
+            ):
+                raise unreadable(path, error) from None
             raise
+        _open_snapshots.add(self)
+
+    def _open(self) -> None:
+        attach_read_only(self.connection, self.path, ALIAS)
+        self.connection.execute(
+            "SET allowed_configs = ['memory_limit']; SET lock_configuration = true"
+        )
+        views = (
+            "SELECT lower(view_name) FROM duckdb_views() "
+            f"WHERE database_name = '{ALIAS}' AND schema_name = 'main'"
+        )
+        for (name,) in self.cursor.execute(views).fetchall():
+            if name in PUBLIC_TABLES or _PRIVATE_TABLE.match(name):
+                raise ValueError(f"{name} is a view, not a table")
+        try:
+            [(self.format_version,)] = self.cursor.execute(
+                "SELECT value::INT FROM _lm_meta WHERE name = 'format_version'"
+            ).fetchall()
+        except (duckdb.CatalogException, ValueError):
+            raise StoreError(
+                f"{self.path} is another program's DuckDB file, not a store. Give another path with --db."
+            ) from None
+        if self.format_version > FORMAT_VERSION:
+            raise StoreError(
+                f"{self.path} has format {self.format_version}, from a newer lmstore; this one reads up to "
+                f"format {FORMAT_VERSION}. Upgrade lmstore."
+            )
+        if not self.needs_migration:
+            self.schema = Schema(self.catalog)
+
+    @property
+    def needs_migration(self) -> bool:
+        return bool(self.format_version < FORMAT_VERSION)
+
+    @contextmanager
+    def translated_errors(self) -> Iterator[None]:
+        """This release's queries fail on a whole store only for want of memory or disk."""
+        try:
+            yield
+        except (duckdb.OutOfMemoryException, duckdb.InterruptException):
+            raise
+        except duckdb.ConnectionException:
+            raise StoreError(f"The store {self.path} was closed during this call.") from None
+        except (duckdb.Error, OSError) as error:  # Arrow streams raise OSError
+            if "No space left" in str(error):
+                raise
+            raise unreadable(self.path, error) from None
 
     @contextmanager
     def limited(self, memory: int | None) -> Iterator[None]:
@@ -163,14 +173,36 @@ class Snapshot(Database):
             if memory:
                 self.rows("RESET memory_limit")
 
+    @functools.cached_property
+    def users_search_path(self) -> str:
+        """The store is the current database, unless its macros would hide DuckDB's functions."""
+        functions = "SELECT lower(function_name) FROM duckdb_functions() WHERE database_name = '{}'"
+        hidden = self.rows(f"{functions.format(ALIAS)} INTERSECT {functions.format('system')}")
+        return _TRUSTED_PATH if hidden else ALIAS
+
     def vocabulary_hash(self) -> int:
         # MD5, unlike hash(), is the same in every DuckDB version.
         return int(self.value("SELECT bit_xor(md5_number(word_id || ' ' || word)) FROM vocabulary"))
 
     def close(self) -> None:
-        if self.process == os.getpid():
+        if not self.closed:
+            self.closed = True
             self.connection.close()
 
-    def __del__(self) -> None:
-        if self.process != os.getpid():
-            _inherited.append(self.__dict__)
+
+def close_snapshots(path: Path) -> None:
+    """Let go of a file throughout this process. Its `Store`s open it again when they are next used."""
+    for snapshot in list(_open_snapshots):
+        if snapshot.path.resolve() == path.resolve():
+            snapshot.close()
+
+
+def _abandon_snapshots() -> None:
+    """A forked child must neither use nor close its parent's databases: their threads are gone."""
+    for snapshot in _open_snapshots:
+        snapshot.closed = True
+        _inherited.append(snapshot)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_snapshots)

@@ -1,18 +1,27 @@
 """Write arrays into a draft's tables, in row order."""
 
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import ROW_GROUP, Array, to_table
-from lmstore.storage.catalog import grams_table, values_table, write_meta
-from lmstore.storage.schema import render
+from lmstore.ngrams.trie import Level, NgramValues, row_blocks, word_columns
+from lmstore.runtime.arrays import ROW_GROUP, Array, nullable, to_table
+from lmstore.runtime.sql import render
+from lmstore.storage.catalog import (
+    ModelEntry,
+    grams_table,
+    next_model_id,
+    values_table,
+    write_meta,
+    write_model,
+)
 from lmstore.storage.writing import Draft
 from lmstore.text.tokenizers import Tokenizer
-from lmstore.trie import Level, row_blocks, word_columns
 
 
 class Appender:
@@ -39,8 +48,7 @@ class Appender:
 
     def _write(self, rows: pa.Table) -> None:
         groups = [rows[g].combine_chunks() for g in row_blocks(len(rows), ROW_GROUP)]
-        with self._draft.registered(new_rows=pa.concat_tables(groups)):
-            self._draft.rows(self._insert)
+        self._draft.rows(self._insert, new_rows=pa.concat_tables(groups))
 
 
 @contextmanager
@@ -65,7 +73,7 @@ def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: 
         ids = {"word_id": levels[0].words, "word": words}
         vocabulary.append(ids | _counts(levels[0], slice(None)))
     for n, level in enumerate(levels, 1):
-        # A word changes at most once for each n-gram that ends at it, so early ones run long.
+        # Rows are sorted, so the first columns hold long runs, which suits run-length coding.
         repeating = sum(len(earlier) < len(level) / 4 for earlier in levels[:n])
         draft.rows(render("tables/grams", n=n, has_children=n < len(levels), repeating=repeating))
         blocks = row_blocks(len(level))
@@ -96,3 +104,33 @@ def appending_values(
     draft.rows(render("tables/values", model_id=model_id, n=n, **shape))
     with appending(draft, values_table(model_id, n)) as appender:
         yield appender
+
+
+def write_values(
+    draft: Draft,
+    values: list[NgramValues],
+    name: str,
+    method: str,
+    is_default: bool,
+    recipe: dict[str, Any],
+    notes: list[str],
+) -> ModelEntry:
+    """Enter a model that no formula describes."""
+    order, model_id = len(values), next_model_id(draft.cursor)
+    listed = []
+    for n, numbers in enumerate(values, 1):
+        listed.append(0)
+        with appending_values(draft, model_id, n, order, is_sparse=method == "pruned") as table:
+            blocks = row_blocks(len(numbers.log10_probs))
+            for rows in draft.workspace.map(f"Writing {n}-grams", lambda rows: rows, blocks):
+                columns = {"log10_prob": nullable(numbers.log10_probs[rows])}
+                listed[-1] += rows.stop - rows.start - columns["log10_prob"].null_count
+                if n < order:
+                    columns["log10_backoff"] = nullable(numbers.log10_backoffs[rows])
+                table.append(columns)
+    fingerprint = uuid.uuid4().hex
+    entry = ModelEntry(
+        name, method, order, is_default, model_id, fingerprint, listed, [0.0] * order, recipe, notes
+    )
+    write_model(draft.cursor, entry)
+    return entry

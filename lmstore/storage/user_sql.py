@@ -1,85 +1,96 @@
-"""Run the user's own SQL, which may read anything but change nothing."""
+"""Run the user's own SQL.
 
-import re
+DuckDB guards the store: it is attached read-only, the settings are locked, and as the current
+database it cannot be detached.
+"""
+
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import duckdb
+from duckdb import DuckDBPyConnection as Connection
 from duckdb import StatementType
 
 from lmstore.errors import QueryError
+from lmstore.runtime.sql import SqlParameters, define
 from lmstore.storage.catalog import PUBLIC_TABLES
-from lmstore.storage.snapshot import Parameters, Snapshot
+from lmstore.storage.snapshot import Snapshot, unreadable
 
 if TYPE_CHECKING:
     import sqlalchemy
 
-# The store is attached read-only, but COPY, EXPORT or a second ATTACH could still reach its file.
-_HARMLESS = (StatementType.SELECT, StatementType.TRANSACTION)
-_ALLOWED_FORMS = {
-    StatementType.MULTI: r".*\bPIVOT\b.*",
-    StatementType.CREATE: r"\s*CREATE\s+(OR\s+REPLACE\s+)?TEMP(ORARY)?\s.*",
-    StatementType.ATTACH: r".*\(\s*READ_ONLY\s*\)[\s;]*",
-    StatementType.PRAGMA: r"\s*PRAGMA\s+(table_info|show_tables|database_size|version)\b.*",
-}
-_EXPLAIN = re.compile(r"\s*EXPLAIN\s+(ANALYZE\s+)?", re.IGNORECASE)
-_WRITING_WORD = re.compile(r"\s*(--.*\n|\s)*(COPY|EXPORT|EXPLAIN|/\*)", re.IGNORECASE)
+_DAMAGE = "Corrupt database file"
+_REFUSALS = ("in read-only mode", "belongs to an attached database")
+_ALLOWED = [
+    getattr(StatementType, name)
+    for name in ("SELECT", "MULTI", "EXPLAIN", "PRAGMA", "CREATE", "ATTACH", "TRANSACTION")
+]
 
 
-def reading_statements(cursor: duckdb.DuckDBPyConnection, sql: str) -> list[duckdb.Statement]:
+def _prepare(snapshot: Snapshot, cursor: Connection, sql: str) -> list[duckdb.Statement]:
     statements = cursor.extract_statements(sql)
     for statement in statements:
-        text, form = statement.query, _ALLOWED_FORMS.get(statement.type)
-        if explain := _EXPLAIN.match(text):
-            reading_statements(cursor, text[explain.end() :])
-        elif statement.type not in _HARMLESS and (
-            not form
-            or not re.fullmatch(form, text, re.IGNORECASE | re.DOTALL)
-            or _WRITING_WORD.match(text)
-        ):
+        if statement.type not in _ALLOWED:
             raise QueryError(
-                f"The store is read-only here, so {text.strip()[:60]!r} is refused. Allowed are "
-                "queries, CREATE TEMP and ATTACH ... (READ_ONLY). For the rest, open the file in "
-                "a DuckDB client."
+                f"The store is read-only here, so {statement.query.strip()[:60]!r} is refused. Allowed are "
+                "queries, CREATE TEMP and ATTACH. For the rest, open the file in a DuckDB client."
             )
+    define(cursor, snapshot.definitions, sql, set())
     return statements
 
 
 @contextmanager
-def run_query(
-    snapshot: Snapshot, sql: str, parameters: Parameters | None, tables: Mapping[str, Any]
-) -> Iterator[duckdb.DuckDBPyRelation]:
-    """The last statement's result. Tables and temporary objects last only for this call."""
+def _translated_errors(snapshot: Snapshot) -> Iterator[None]:
     try:
-        with closing(snapshot.new_cursor()) as cursor:
-            for name, table in tables.items():
-                if name.lower() in PUBLIC_TABLES:
-                    raise QueryError(
-                        f"The name {name!r} would hide the store's own table. Pick another."
-                    )
-                cursor.register(name, table)
-            statements = reading_statements(cursor, sql)
-            if not statements:
-                raise QueryError("The SQL is empty. Try: SELECT * FROM ngrams_1 LIMIT 10")
-            for statement in statements[:-1]:
-                cursor.execute(statement)
-            result = cursor.sql(statements[-1].query, params=parameters)
-            yield cursor.sql("SELECT true AS done") if result is None else _with_narrow_sums(result)
+        yield
     except duckdb.Error as error:
-        raise QueryError(str(error)) from None
+        is_damage = _DAMAGE in str(error)
+        raise (unreadable(snapshot.path, error) if is_damage else QueryError(str(error))) from None
 
 
-def _with_narrow_sums(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
-    """A sum of counts is a 128-bit integer, which pandas would turn into a float."""
-    is_wide = [kind.id == "hugeint" for kind in result.types]
-    if not any(is_wide):
-        return result
+@contextmanager
+def run_query(
+    snapshot: Snapshot, sql: str, parameters: SqlParameters | None, tables: Mapping[str, Any]
+) -> Iterator[duckdb.DuckDBPyRelation]:
+    """The last statement's result. What the SQL creates or attaches lasts only for this call."""
+    with (
+        _translated_errors(snapshot),
+        closing(snapshot.new_cursor(snapshot.users_search_path)) as cursor,
+    ):
+        for name, table in tables.items():
+            if name.lower() in PUBLIC_TABLES:
+                raise QueryError(
+                    f"The name {name!r} would hide the store's own table. Pick another."
+                )
+            cursor.register(name, table)
+        statements = _prepare(snapshot, cursor, sql)
+        if not statements:
+            raise QueryError("The SQL is empty. Try: SELECT * FROM ngrams_1 LIMIT 10")
+        if all(statement.type != StatementType.TRANSACTION for statement in statements):
+            cursor.begin()  # closing the cursor rolls it back, which undoes an ATTACH
+        for statement in statements[:-1]:
+            cursor.execute(statement)
+        result = cursor.sql(statements[-1].query, params=parameters)
+        yield cursor.sql("SELECT true AS done") if result is None else result
+
+
+def to_frame(result: duckdb.DuckDBPyRelation) -> Any:
+    """A sum is a 128-bit integer, which pandas would round to a float."""
+    wide = [i for i, kind in enumerate(result.types) if kind.id in ("hugeint", "uhugeint")]
     columns = (
-        duckdb.SQLExpression(f"#{i}::BIGINT" if wide else f"#{i}").alias(name)
-        for i, (name, wide) in enumerate(zip(result.columns, is_wide, strict=True), 1)
+        duckdb.SQLExpression(f"#{i + 1}{'::VARCHAR' * (i in wide)}").alias(name)
+        for i, name in enumerate(result.columns)
     )
-    return result.select(*columns)
+    frame = (result.select(*columns) if wide else result).df()
+    for i in wide:
+        import pandas as pd
+
+        numbers = [int(cell) if isinstance(cell, str) else None for cell in frame.iloc[:, i]]
+        fits = all(abs(number or 0) < 2**63 for number in numbers)
+        kind = ("Int64" if None in numbers else "int64") if fits else "object"
+        frame.isetitem(i, pd.Series(numbers, dtype=kind))
+    return frame
 
 
 def make_engine(snapshot: Snapshot) -> "sqlalchemy.Engine":
@@ -88,15 +99,20 @@ def make_engine(snapshot: Snapshot) -> "sqlalchemy.Engine":
 
     engine = sqlalchemy.create_engine(
         "duckdb://",
-        creator=lambda: ConnectionWrapper(snapshot.new_cursor()),
+        creator=lambda: ConnectionWrapper(snapshot.new_cursor(snapshot.users_search_path)),
         poolclass=sqlalchemy.NullPool,
     )
 
     @sqlalchemy.event.listens_for(engine, "before_cursor_execute")
-    def refuse_writes(_connection: Any, _cursor: Any, statement: str, *_: Any) -> None:
-        try:
-            reading_statements(snapshot.cursor, statement)
-        except duckdb.ParserException as error:
-            raise QueryError(str(error)) from None
+    def prepare(connection: Any, _cursor: Any, statement: str, *_: Any) -> None:
+        with _translated_errors(snapshot):
+            _prepare(snapshot, connection.connection.dbapi_connection, statement)
+
+    @sqlalchemy.event.listens_for(engine, "handle_error")
+    def translate(context: Any) -> None:
+        """Other errors stay SQLAlchemy's own, which its reflection expects."""
+        if any(sign in str(context.original_exception) for sign in (*_REFUSALS, _DAMAGE)):
+            with _translated_errors(snapshot):
+                raise context.original_exception
 
     return engine

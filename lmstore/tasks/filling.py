@@ -5,19 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats, Ids, offsets_of
-from lmstore.bound import BoundModel
 from lmstore.errors import ModelError, UsageError
 from lmstore.results import Rows
+from lmstore.runtime.arrays import Array, Floats, offsets_of
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.scoring.unknown import rank_texts
 from lmstore.settings import check_positive
-from lmstore.symbols import BOS, BOUNDARY_ID, EOS, EOS_ID, UNK
-from lmstore.tasks.prediction import best_positions, word_rows
-from lmstore.tasks.ranking import rank_texts
-from lmstore.trie import row_blocks
+from lmstore.tasks.prediction import best_positions
+from lmstore.text.symbols import BOS, EOS, EOS_ID, UNK
 
 _GAP = re.compile(r"_{3,}")
 _FIRST_WORD = EOS_ID + 1
-_WORDS_AT_ONCE = 2**19
 
 Question = tuple[str, Sequence[str]]
 
@@ -32,7 +30,7 @@ def split_at_gap(text: str) -> tuple[str, str]:
     return re.split("[\r\n]", sides[0])[-1].lstrip(), re.split("[\r\n]", sides[1])[0].rstrip()
 
 
-def fill(model: BoundModel, text: str, choices: Sequence[str] | None, k: int | None) -> Rows:
+def fill(model: StoredModel, text: str, choices: Sequence[str] | None, k: int | None) -> Rows:
     """The probabilities sum to 1 over the choices, or over all ordinary words."""
     check_positive("k", k)
     model.tokens(text)
@@ -41,7 +39,7 @@ def fill(model: BoundModel, text: str, choices: Sequence[str] | None, k: int | N
         return choice_rows(choices, score_choices(model, [(text, choices)])[0], k)
     scores = _score_vocabulary(model, text)[_FIRST_WORD:]
     best = best_positions(scores, k or len(scores))
-    return word_rows(model, _FIRST_WORD + best, _shares(scores, best))
+    return model.word_rows(_FIRST_WORD + best, _shares(scores, best))
 
 
 def check_choices(choices: Sequence[str]) -> list[str]:
@@ -74,9 +72,9 @@ def _shares(log10_scores: Floats, best: Array) -> Floats:
     return weights / (weights.sum() + others.sum())  # type: ignore[no-any-return]
 
 
-def score_choices(model: BoundModel, questions: list[Question]) -> list[Floats]:
+def score_choices(model: StoredModel, questions: list[Question]) -> list[Floats]:
     """For each question, the log10 probability of the sentence with each choice. One batch."""
-    space = "" if model.tokenizer.name == "chars" else " "
+    space = "" if model.tokenizer.space_token else " "
     sentences = []
     for text, choices in questions:
         left, right = split_at_gap(text)
@@ -85,29 +83,13 @@ def score_choices(model: BoundModel, questions: list[Question]) -> list[Floats]:
     return np.split(rank_texts(model, sentences).log10_probs, cuts[1:-1])
 
 
-def _score_vocabulary(model: BoundModel, text: str) -> Floats:
+def _score_vocabulary(model: StoredModel, text: str) -> Floats:
     """By word id, the summed log10 probabilities of the tokens that the gap affects."""
     left, right = split_at_gap(text)
     before, after = (
         [UNK if token in (BOS, EOS) else token for token in model.tokens(side)]
         for side in (left.removeprefix(BOS), right.removesuffix(EOS))
     )
-    history, following = model.relevant([BOS, *before]), [*after, EOS][: model.order - 1]
-    size = model.snapshot.catalog.vocabulary_size
-    index = model.chooser.index_for(size * (len(history) + len(following) + 2))
+    history, following = model.lookup.recent([BOS, *before]), [*after, EOS][: model.order - 1]
     ids = model.word_ids(history + following)
-    left_ids, right_ids = ids[: len(history)], ids[len(history) :]
-    if index and following and not model.entry.is_score:
-        return index.gap_scores(left_ids, right_ids)
-    return np.concatenate(
-        [_walk_each(model, left_ids, w, right_ids) for w in row_blocks(size, _WORDS_AT_ONCE)]
-    )
-
-
-def _walk_each(model: BoundModel, left: Ids, words: slice, right: Ids) -> Floats:
-    rows = np.tile(
-        np.r_[BOUNDARY_ID, left, 0, right].astype(np.int32), (words.stop - words.start, 1)
-    )
-    rows[:, len(left) + 1] = np.arange(words.start, words.stop)
-    log10_probs, _ = model.chooser.current().walk(rows.ravel())
-    return log10_probs.reshape(rows.shape)[:, len(left) + 1 :].sum(axis=1)  # type: ignore[no-any-return]
+    return model.lookup.gap_scores(ids[: len(history)], ids[len(history) :])

@@ -11,18 +11,17 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import Floats, nullable, strings_of, to_arrow, to_table
-from lmstore.bound import BoundModel
 from lmstore.errors import InputError, UsageError
-from lmstore.parallel import ordered_map
-from lmstore.scoring import Scored, perplexities
+from lmstore.io.outputs import Annotated, write_rows
+from lmstore.io.sources import TextBatch, files_of, read_texts
+from lmstore.runtime.arrays import Floats, nullable, strings_of, to_arrow, to_table
+from lmstore.runtime.threads import ordered_map
+from lmstore.scoring.batches import Scored, perplexities
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.scoring.unknown import ranks_of
 from lmstore.settings import Reading, Texts, check_positive
-from lmstore.tasks.ranking import ranks_of
-from lmstore.text.outputs import Annotated, write_rows
-from lmstore.text.sources import TextBatch, files_of, read_texts
 
 LABELS = ("head", "middle", "tail")
-_DIGIT_BITS = 16
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Filtered:
 
 
 def document_perplexities(
-    model: BoundModel, texts: Texts, reading: Reading
+    model: StoredModel, texts: Texts, reading: Reading
 ) -> Iterator[tuple[TextBatch, Floats]]:
     model.entry.require_probabilities("give a perplexity")
 
@@ -69,7 +68,7 @@ def document_perplexities(
 
 
 def filter_documents(
-    model: BoundModel, texts: Texts, output: Path, selection: Selection, reading: Reading
+    model: StoredModel, texts: Texts, output: Path, selection: Selection, reading: Reading
 ) -> Filtered:
     inputs, tally = files_of(texts), Counter[str]()
     highest, thirds = selection.max_perplexity, [math.nan, math.nan]
@@ -83,10 +82,11 @@ def filter_documents(
                 model, texts, Reading(reading.column, reading.encoding, reading.prose)
             ):
                 spool.write(values.data)
-            if selection.percentile:
-                highest = min(quantile(spool, selection.percentile / 100), highest or math.inf)
-            if selection.label:
-                thirds = [quantile(spool, 1 / 3), quantile(spool, 2 / 3)]
+            # A hair less, because 7 / 100 of 100 rows comes to just over 7.
+            shares = [(selection.percentile or 100) / 100, 1 / 3, 2 / 3]
+            cut, *cuts = quantiles(spool, [share * (1 - 1e-14) for share in shares])
+            highest = min(cut, highest or math.inf) if selection.percentile else highest
+            thirds = cuts if selection.label else thirds
             rated = _with_spooled(read_texts(texts, reading), spool)
         else:
             rated = document_perplexities(model, texts, reading)
@@ -105,8 +105,8 @@ def filter_documents(
 
         annotated = (annotate(*pair) for pair in rated)
         write_rows(output, annotated, [model.snapshot.path, *inputs], for_spreadsheets=False)
-    cuts = [None if cut is None or math.isnan(cut) else cut for cut in (highest, *thirds)]
-    return Filtered(tally["rows"], tally["kept"], tally["blank"], *cuts)
+    limits = [None if x is None or math.isnan(x) else x for x in (highest, *thirds)]
+    return Filtered(tally["rows"], tally["kept"], tally["blank"], *limits)
 
 
 def _with_spooled(
@@ -122,26 +122,17 @@ def _with_spooled(
         yield batch, values
 
 
-def quantile(spool: IO[bytes], share: float) -> float:
-    """The least value that at least this share of a file's values do not exceed. NaNs are skipped.
-
-    Positive floats sort like their bits, so the answer is found 16 bits at a time in flat memory.
-    """
-    prefix, rank = 0, None
-    for shift in range(64 - _DIGIT_BITS, -1, -_DIGIT_BITS):
-        spool.seek(0)
-        totals = np.zeros(2**_DIGIT_BITS, np.int64)
+def quantiles(spool: IO[bytes], shares: list[float]) -> list[float]:
+    """For each share, the least of a file's values that so many do not exceed. NaNs are skipped."""
+    spool.seek(0)
+    # NumPy reorders the values. In a mapped copy, that takes no memory of the process's own.
+    with tempfile.TemporaryFile() as copy:
         while data := spool.read(2**23):
             values = np.frombuffer(data)
-            keys = values[~np.isnan(values)].view(np.int64) >> shift
-            totals += np.bincount(
-                keys[keys >> _DIGIT_BITS == prefix] & 0xFFFF, minlength=len(totals)
-            )
-        if rank is None:
-            rank = max(math.ceil(share * totals.sum() - 1e-9), 1)
-        if not totals.any():
-            return math.nan
-        digit = int(np.searchsorted(np.cumsum(totals), rank))
-        rank -= int(totals[:digit].sum())
-        prefix = prefix << _DIGIT_BITS | digit
-    return float(np.int64(prefix).view(np.float64))
+            copy.write(values[~np.isnan(values)].data)
+        if not copy.tell():
+            return [math.nan] * len(shares)
+        copy.flush()
+        values = np.memmap(copy, np.float64)
+        found = np.quantile(values, shares, method="inverted_cdf", overwrite_input=True)
+        return list(map(float, found))

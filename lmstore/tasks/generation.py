@@ -1,21 +1,16 @@
 """Sample sentences, and join their tokens into readable text."""
 
 import random
-import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
 
-from lmstore.arrays import Floats
-from lmstore.bound import BoundModel
 from lmstore.errors import UsageError
+from lmstore.runtime.arrays import Floats
+from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import check_positive
-from lmstore.symbols import BOS, EOS, EOS_ID
 from lmstore.tasks.prediction import best_positions
-from lmstore.text.tokenizers import SPACE_TOKEN, Tokenizer
-
-_NO_SPACE_BEFORE = frozenset(".,;:!?%)]}…”’।-—/")
-_NO_SPACE_AFTER = frozenset("([{“‘$£#¿¡-—/")
+from lmstore.text.symbols import BOS, EOS, EOS_ID
 
 
 @dataclass(frozen=True)
@@ -48,41 +43,19 @@ class Sampling:
         return drawn if order is None else int(order[drawn])
 
 
-def generate(model: BoundModel, prompt: str, sampling: Sampling, rng: random.Random) -> str:
+def generate(model: StoredModel, prompt: str, sampling: Sampling, rng: random.Random) -> str:
     """The prompt, continued to the end of its sentence."""
     prompt = prompt.lstrip().removeprefix(BOS).lstrip()
     given = model.tokens(prompt)
     tokens = [BOS, *given]
-    # Many lookups follow, so an index that is there is worth opening for the first.
-    model.chooser.index_for(sampling.max_tokens)
     for _ in range(sampling.max_tokens):
         # Leaving out the ids before </s> leaves out <unk> and <s>.
-        word = model.word_list[EOS_ID + sampling.draw(model.distribution(tokens)[EOS_ID:], rng)]
+        word = model.word_list[
+            EOS_ID + sampling.draw(model.lookup.distribution(tokens)[EOS_ID:], rng)
+        ]
         if word == EOS:
             break
         tokens.append(word)
     # The prompt stays as it was typed.
-    joined, start = (join_tokens(some, model.tokenizer) for some in (tokens[1:], given))
-    return (prompt if model.tokenizer.name == "chars" else prompt.rstrip()) + joined[len(start) :]
-
-
-def join_tokens(tokens: list[str], tokenizer: Tokenizer) -> str:
-    if tokenizer.name == "chars":
-        return "".join(tokens).replace(SPACE_TOKEN, " ")
-    if tokenizer.name == "whitespace":
-        return " ".join(tokens)
-    text, attaches = "", True
-    open_quotes: set[str] = set()
-    for token in tokens:
-        is_quote = token in ('"', "'")
-        open_quotes ^= {token} if is_quote else set()
-        # Han, kana and their punctuation are written without spaces.
-        is_wide = (
-            len(token) == 1
-            and unicodedata.east_asian_width(token) in "WF"
-            and not "가" <= token <= "힣"
-        )
-        closes = token in _NO_SPACE_BEFORE or (is_quote and token not in open_quotes)
-        text += token if attaches or closes or is_wide else " " + token
-        attaches = token in _NO_SPACE_AFTER or (is_quote and token in open_quotes) or is_wide
-    return text
+    joined, start = model.tokenizer.join(tokens[1:]), model.tokenizer.join(given)
+    return (prompt if model.tokenizer.space_token else prompt.rstrip()) + joined[len(start) :]

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from lmstore.arrays import Floats
 from lmstore.errors import UsageError
-from lmstore.extras import require
+from lmstore.runtime.arrays import Floats
+from lmstore.runtime.extras import require
 
 
 class Metric(Protocol):

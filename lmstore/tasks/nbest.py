@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from lmstore.errors import InputError
+from lmstore.io.files import display_name, read_lines, read_text_blocks
+from lmstore.io.tables import read_json_lines, read_records, table_format
 from lmstore.settings import PathLike
-from lmstore.text.files import display_name, read_lines, read_text_blocks
-from lmstore.text.tables import read_json_lines, read_records, table_format
 
 
 @dataclass

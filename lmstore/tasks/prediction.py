@@ -4,11 +4,11 @@ from bisect import bisect_left
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats
-from lmstore.bound import BoundModel
 from lmstore.results import Rows
+from lmstore.runtime.arrays import Array, Floats
+from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import check_positive
-from lmstore.symbols import EOS_ID
+from lmstore.text.symbols import EOS_ID
 
 _SAMPLE_STRIDE = 32
 
@@ -22,20 +22,13 @@ def best_positions(scores: Floats, k: int) -> Array:
     return candidates[np.argsort(-scores[candidates], kind="stable")[:k]]
 
 
-def word_rows(model: BoundModel, ids: Array, probs: Floats) -> Rows:
-    words = model.word_list
-    return Rows(
-        ["word", "prob"], [(words[i], p) for i, p in zip(ids.tolist(), probs.tolist(), strict=True)]
-    )
-
-
-def next_words(model: BoundModel, history: str, k: int, prefix: str) -> Rows:
+def next_words(model: StoredModel, history: str, k: int, prefix: str) -> Rows:
     check_positive("k", k)
-    log10_probs = model.distribution(model.tokens(history))
+    log10_probs = model.lookup.distribution(model.tokens(history))
     first, end = EOS_ID, len(log10_probs)
     if start := "".join(model.tokens(prefix)):
         # Ids follow the words' order, so a prefix is a range of them.
         first = bisect_left(model.word_list, start, EOS_ID + 1)
         end = bisect_left(model.word_list, start + chr(0x10FFFF), first)
     best = first + best_positions(log10_probs[first:end], k)
-    return word_rows(model, best, 10 ** log10_probs[best])
+    return model.word_rows(best, 10 ** log10_probs[best])

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lmstore.arrays import Array, Floats, offsets_of
-from lmstore.bound import BoundModel
 from lmstore.errors import InputError, UsageError
 from lmstore.results import Rows
+from lmstore.runtime.arrays import Array, Floats, offsets_of
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.scoring.unknown import rank_texts
 from lmstore.tasks.metrics import Metric, find_metric
 from lmstore.tasks.nbest import Nbest
-from lmstore.tasks.ranking import rank_texts
 
 log = logging.getLogger("lmstore")
 
@@ -35,7 +35,7 @@ class Rescored:
 class _Hypotheses:
     """All lists' hypotheses in a row, with their features."""
 
-    def __init__(self, nbest: Nbest, model: BoundModel | None, neural: TextScorer | None) -> None:
+    def __init__(self, nbest: Nbest, model: StoredModel | None, neural: TextScorer | None) -> None:
         self.nbest = nbest
         self.texts = [text for one in nbest.lists for text in one.texts]
         self.system = np.array([score for one in nbest.lists for score in one.scores])
@@ -45,7 +45,7 @@ class _Hypotheses:
         if model:
             ranks = rank_texts(model, self.texts)
             # Saying nothing is the sentence that ends at once; it must not come free.
-            empty = model.log10_prob(["</s>"], ["<s>"]) if not ranks.tokens.all() else 0
+            empty = model.lookup.log10_prob(["</s>"], ["<s>"]) if not ranks.tokens.all() else 0
             log10_probs = np.where(ranks.tokens > 0, ranks.log10_probs, empty)
             self.features = {
                 "lm": np.maximum(log10_probs, _LOWEST_LOG10),
@@ -81,7 +81,7 @@ class _Hypotheses:
 
 
 def rescore(
-    model: BoundModel | None,
+    model: StoredModel | None,
     nbest: Nbest,
     tuning: Nbest | None,
     given: Mapping[str, float | None],

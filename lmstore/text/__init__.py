@@ -1,1 +1,1 @@
-"""From files and strings to numbered tokens."""
+"""From strings to sentences of numbered tokens."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from lmstore.errors import InputError
-from lmstore.limits import MAX_LINE_CHARACTERS
+from lmstore.settings import MAX_LINE_CHARACTERS
 
 _ABBREVIATIONS = frozenset(
     "mr mrs ms messrs mme mlle dr prof rev hon st jr sr gen col capt lt sgt gov mt "

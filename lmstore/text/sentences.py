@@ -1,12 +1,16 @@
-"""Turn a batch of texts into sentences of numbered tokens."""
+"""Turn a batch of texts into sentences of numbered tokens.
 
+A chunk is what lies between white space. No token spans two, so only the distinct chunks are split.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from lmstore.arrays import (
+from lmstore.runtime.arrays import (
     Bytes,
     Ids,
     offsets_of,
@@ -16,9 +20,9 @@ from lmstore.arrays import (
     to_numpy,
     to_table,
 )
-from lmstore.jit import at, helper, kernel
-from lmstore.symbols import BOS_ID, EOS_ID, SPECIAL_WORDS, UNK_ID
-from lmstore.text.tokenizers import SPACE_TOKEN, Tokenizer, scratch_cursor
+from lmstore.runtime.compiling import at, helper, kernel
+from lmstore.runtime.sql import scratch_database
+from lmstore.text.symbols import BOS_ID, EOS_ID, SPECIAL_WORDS, UNK_ID
 from lmstore.text.word_table import (
     BYTE_KINDS,
     LINE_BYTE,
@@ -48,14 +52,15 @@ class Sentences:
     offsets: Offsets
 
 
-def number_tokens(texts: pa.Array, tokenizer: Tokenizer) -> Sentences:
+def number_tokens(
+    texts: pa.Array, split: Callable[[pa.Array], tuple[pa.Array, Offsets]], space_token: str | None
+) -> Sentences:
     """Tokenize a `large_string` array. Null texts and blank lines get no tokens."""
     if texts.null_count:
         texts = texts.fill_null("")
     chunk_ids, text_ends, chunks = _distinct_chunks(texts)
-    pieces, piece_offsets = _tokenize_chunks(chunks, tokenizer)
-    spaced = tokenizer.name == "chars"
-    reserved = strings_of([*SPECIAL_WORDS, *SPACE_TOKEN * spaced])
+    pieces, piece_offsets = split(chunks)
+    reserved = strings_of([*SPECIAL_WORDS, *(space_token or "")])
     encoded = pa.concat_arrays([reserved, pieces]).dictionary_encode()
     piece_ids = to_numpy(encoded.indices)[len(reserved) :].copy()
 
@@ -63,7 +68,7 @@ def number_tokens(texts: pa.Array, tokenizer: Tokenizer) -> Sentences:
     _, bounds = string_parts(texts)
     ids = np.empty(2 * len(chunk_ids) + 2 * int(bounds[-1] - bounds[0]) + 1, np.int32)
     offsets = np.zeros(len(texts) + 1, np.int64)
-    space_id = _SPACE_ID if spaced else NO_SPACE_ID
+    space_id = _SPACE_ID if space_token else NO_SPACE_ID
     _assemble(chunk_ids, text_ends, piece_ids, piece_offsets, space_id, ids, offsets)
     return Sentences(encoded.dictionary, ids[: offsets[-1]], offsets)
 
@@ -90,16 +95,21 @@ def _distinct_chunks(texts: pa.Array) -> tuple[Ids, Offsets, pa.Array]:
     return chunk_ids[:used], text_ends, strings_from(blob, offsets[: distinct + 1])
 
 
-def _tokenize_chunks(chunks: pa.Array, tokenizer: Tokenizer) -> tuple[pa.Array, Offsets]:
-    if tokenizer.name == "whitespace" or not len(chunks):
-        return chunks, np.arange(len(chunks) + 1)
+def keep_chunks(chunks: pa.Array) -> tuple[pa.Array, Offsets]:
+    return chunks, np.arange(len(chunks) + 1)
+
+
+def split_chunks(
+    chunks: pa.Array, split: Callable[[str], list[str]], sql: Callable[[str], str]
+) -> tuple[pa.Array, Offsets]:
+    """All the chunks' tokens, and where each chunk's begin."""
     if len(chunks) <= _FEW_CHUNKS and all(map(str.isascii, few := chunks.to_pylist())):
-        split = list(map(tokenizer.split, few))
-        return strings_of(chain.from_iterable(split)), offsets_of(np.array(list(map(len, split))))
-    cursor = scratch_cursor()
-    cursor.register("chunks", to_table({"chunk": chunks}))
-    result = cursor.sql(f"SELECT {tokenizer.sql('chunk')} FROM chunks").to_arrow_table()
-    lists = result.column(0).combine_chunks()
+        tokens = list(map(split, few))
+        return strings_of(chain.from_iterable(tokens)), offsets_of(np.array(list(map(len, tokens))))
+    found = scratch_database().table(
+        f"SELECT {sql('chunk')} FROM chunks", chunks=to_table({"chunk": chunks})
+    )
+    lists = found.column(0).combine_chunks()
     return lists.values.cast(pa.large_string()), to_numpy(lists.offsets).astype(np.int64)
 
 

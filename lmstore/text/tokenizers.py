@@ -1,34 +1,29 @@
-"""The tokenizers' rules, and the two engines that run them.
+"""The tokenizers. Each has one pattern, which two engines run.
 
-DuckDB is the authority: it runs the rules for `lm_tokenize` and for batches. Python's `re` runs
-the same pattern for single texts, where a query would cost more than the scoring. No token spans
-ASCII white space, so a batch applies the rules only to its distinct white-space chunks.
+DuckDB is the authority: it runs the pattern for `lm_tokenize` and for batches. Python's `re` runs
+it for single texts, where a query would cost more than the scoring.
 """
 
 import functools
-import os
 import re
 import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
-
-import duckdb
+from typing import TYPE_CHECKING, ClassVar
 
 from lmstore.errors import UsageError
-from lmstore.symbols import SPECIAL_WORDS
+from lmstore.runtime.sql import quote_text, scratch_database
+from lmstore.text.symbols import ASCII_SPACE, SPECIAL_WORDS
 
-TOKENIZERS = ("words", "whitespace", "chars")
-ASCII_SPACE = "\x00\t\n\v\f\r "
-SPACE_TOKEN = "\u2581"
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from lmstore.text.sentences import Sentences
+
 CURLY_APOSTROPHE = "\u2019"
-
-_MARKERS = "|".join(SPECIAL_WORDS)
 BLANK = "".join(f"\\x{ord(space):02x}" for space in ASCII_SPACE)
-_PATTERNS = {
-    "words": _MARKERS + "|{letter}(?:{letter}|{mark}|['\u2019]{letter})*|[^{space}]{mark}*",
-    "whitespace": f"[^{BLANK}]+",
-    "chars": f"{_MARKERS}|[^{BLANK}]",
-}
+_MARKERS = "|".join(SPECIAL_WORDS)
 # Han and kana, with the long-vowel marks: each is a token, as punctuation is.
 _SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}\x{30FC}\x{FF70}"
 _UNICODE_CLASSES = {
@@ -41,85 +36,165 @@ _UNICODE_CLASSES = {
 # `re` has no Unicode classes. It sees each non-ASCII character as a stand-in of the same class.
 _STAND_INS = {"letter": "a", "mark": "\u0300", "space": " ", "other": "#"}
 _STAND_IN_CLASSES = {"letter": "[A-Za-z0-9]", "mark": "\u0300", "space": r"\x00-\x20\x7f"}
-_BLANKS = re.compile(f"[{BLANK}]+")
+_NO_SPACE_BEFORE = frozenset(".,;:!?%)]}…”’।-—/")
+_NO_SPACE_AFTER = frozenset("([{“‘$£#¿¡-—/")
 
 
 @dataclass(frozen=True)
-class Tokenizer:
-    name: str = "words"
-    keep_case: bool = False
+class Tokenizer(ABC):
+    """All that the rest of lmstore knows of a tokenizer. Equal ones give equal tokens."""
 
-    def __post_init__(self) -> None:
-        if self.name not in TOKENIZERS:
-            raise UsageError(
-                f"There is no tokenizer {self.name!r}. Choose one of {', '.join(TOKENIZERS)}."
-            )
-        # Only `words` changes case, so the others compare equal whatever was asked.
-        object.__setattr__(self, "keep_case", self.keep_case or self.name != "words")
+    name: ClassVar[str]
+    # The token that stands for white space. A tokenizer that has one does not yield words.
+    space_token: ClassVar[str | None] = None
+
+    keep_case: bool = True
 
     def __str__(self) -> str:
-        return self.name + " with --keep-case" * (self.name == "words" and self.keep_case)
+        return self.name
 
+    @abstractmethod
     def sql(self, text: str) -> str:
         """A SQL expression for the list of tokens in the SQL expression `text`."""
-        pattern = _PATTERNS[self.name].format(**_UNICODE_CLASSES).replace("'", "''")
+
+    @abstractmethod
+    def split(self, text: str) -> list[str]:
+        """The tokens of a text, with no sentence markers added."""
+
+    @abstractmethod
+    def join(self, tokens: list[str]) -> str:
+        """The tokens as readable text."""
+
+    def sentences(self, texts: "pa.Array") -> "Sentences":
+        """Each line of a batch of texts as a sentence."""
+        from lmstore.text.sentences import number_tokens, split_chunks
+
+        return number_tokens(
+            texts, lambda chunks: split_chunks(chunks, self.split, self.sql), self.space_token
+        )
+
+    def spacer(self) -> Callable[[str], str] | None:
+        """A quick function that puts spaces between the tokens of each line, if one is needed."""
+        return self._with_spaces
+
+    def _with_spaces(self, text: str) -> str:
+        lines = text.replace("\r", "\n").split("\n")
+        return "\n".join([" ".join(self.split(line.strip(ASCII_SPACE))) for line in lines])
+
+    def _split_by_sql(self, text: str) -> list[str]:
+        return list(scratch_database().value(f"SELECT {self.sql('$text')}", {"text": text}))
+
+
+class Whitespace(Tokenizer):
+    name = "whitespace"
+    _PATTERN = re.compile(f"[^{BLANK}]+")
+
+    def sql(self, text: str) -> str:
+        return f"regexp_extract_all({text}, '{self._PATTERN.pattern}')"
+
+    def split(self, text: str) -> list[str]:
+        return self._PATTERN.findall(text)
+
+    def join(self, tokens: list[str]) -> str:
+        return " ".join(tokens)
+
+    def sentences(self, texts: "pa.Array") -> "Sentences":
+        from lmstore.text.sentences import keep_chunks, number_tokens
+
+        return number_tokens(texts, keep_chunks, None)
+
+    def spacer(self) -> None:
+        return None
+
+
+class Chars(Tokenizer):
+    """Spaces at the edges of a text count, so that a history can end in one."""
+
+    name = "chars"
+    space_token: ClassVar[str] = "\u2581"
+    _PATTERN, _SPACES = re.compile(f"{_MARKERS}|[^{BLANK}]"), re.compile(f"[{BLANK}]+")
+
+    def sql(self, text: str) -> str:
+        spaced = f"regexp_replace({text}, '{self._SPACES.pattern}', '{self.space_token}', 'g')"
+        return f"regexp_extract_all(nfc_normalize({spaced}), '{self._PATTERN.pattern}')"
+
+    def split(self, text: str) -> list[str]:
+        text = self._SPACES.sub(self.space_token, text)
+        if text.isascii() or (_UNASSIGNED not in text.translate(_SHAPES) and _is_composed(text)):
+            return self._PATTERN.findall(text)
+        return self._split_by_sql(text)
+
+    def join(self, tokens: list[str]) -> str:
+        return "".join(tokens).replace(self.space_token, " ")
+
+
+class Words(Tokenizer):
+    name = "words"
+    _RULE = _MARKERS + "|{letter}(?:{letter}|{mark}|['\u2019]{letter})*|[^{space}]{mark}*"
+    _PATTERN = re.compile(_RULE.format(**_STAND_IN_CLASSES))
+
+    def __str__(self) -> str:
+        return self.name + " with --keep-case" * self.keep_case
+
+    def sql(self, text: str) -> str:
         # A NUL would end the text for nfc_normalize.
-        if self.name == "whitespace":
-            return f"regexp_extract_all({text}, '{pattern}')"
-        if self.name == "chars":
-            spaced = f"regexp_replace({text}, '[{BLANK}]+', '{SPACE_TOKEN}', 'g')"
-            return f"regexp_extract_all(nfc_normalize({spaced}), '{pattern}')"
         text = f"nfc_normalize(replace({text}, chr(0), ' '))"
         if not self.keep_case:
             text = f"nfc_normalize(lower({text}))"
+        pattern = quote_text(self._RULE.format(**_UNICODE_CLASSES))
         return (
-            f"list_transform(regexp_extract_all({text}, '{pattern}'), lambda lm__token: "
+            f"list_transform(regexp_extract_all({text}, {pattern}), lambda lm__token: "
             f"CASE lm__token WHEN '{CURLY_APOSTROPHE}' THEN lm__token "
             f"ELSE replace(lm__token, '{CURLY_APOSTROPHE}', '''') END)"
         )
 
     def split(self, text: str) -> list[str]:
-        """The tokens of a text, with no sentence markers added. For `chars`, edge spaces count."""
-        pattern = _python_pattern(self.name)
-        if self.name == "whitespace":
-            return pattern.findall(text)
-        if self.name == "chars":
-            text = _BLANKS.sub(SPACE_TOKEN, text)
         if text.isascii():
-            return pattern.findall(text if self.keep_case else text.lower())
+            return self._PATTERN.findall(text if self.keep_case else text.lower())
         cased = text if self.keep_case else text.translate(_LOWER_CASE)
         shape = cased.translate(_SHAPES)
         if _UNASSIGNED in shape or not (_is_composed(text) and _is_composed(cased)):
-            return list(_ask_duckdb(self.sql("$text"), text))
-        if self.name == "chars":
-            return pattern.findall(text)
-        tokens = (cased[match.start() : match.end()] for match in pattern.finditer(shape))
+            return self._split_by_sql(text)
+        tokens = (cased[match.start() : match.end()] for match in self._PATTERN.finditer(shape))
         return [t if t == CURLY_APOSTROPHE else t.replace(CURLY_APOSTROPHE, "'") for t in tokens]
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where the tokens lie in the text as it was given."""
-        shape = text.translate(_SHAPES) if self.name == "words" else text
-        return [match.span() for match in _python_pattern(self.name).finditer(shape)]
+        return [match.span() for match in self._PATTERN.finditer(text.translate(_SHAPES))]
+
+    def join(self, tokens: list[str]) -> str:
+        text, attaches = "", True
+        open_quotes: set[str] = set()
+        for token in tokens:
+            is_quote = token in ('"', "'")
+            open_quotes ^= {token} if is_quote else set()
+            # Han, kana and their punctuation are written without spaces.
+            is_wide = (
+                len(token) == 1
+                and unicodedata.east_asian_width(token) in "WF"
+                and not "가" <= token <= "힣"
+            )
+            closes = token in _NO_SPACE_BEFORE or (is_quote and token not in open_quotes)
+            text += token if attaches or closes or is_wide else " " + token
+            attaches = token in _NO_SPACE_AFTER or (is_quote and token in open_quotes) or is_wide
+        return text
+
+    def spacer(self) -> Callable[[str], str]:
+        # No word spans a space, and most of what lies between spaces has been met before.
+        remembered, plain = functools.lru_cache(200_000)(self._with_spaces), self._with_spaces
+        return lambda text: " ".join(
+            [remembered(chunk) if len(chunk) < 25 else plain(chunk) for chunk in text.split(" ")]
+        )
 
 
-def scratch_cursor() -> duckdb.DuckDBPyConnection:
-    """A cursor on an empty database, for running the rules."""
-    return _scratch_database(os.getpid()).cursor()
+TOKENIZERS = {kind.name: kind for kind in (Words, Whitespace, Chars)}
 
 
-@functools.cache
-def _scratch_database(process: int) -> duckdb.DuckDBPyConnection:
-    """One per process, because a connection does not survive a fork."""
-    return duckdb.connect(config={"threads": 1, "temp_directory": ""})
-
-
-def _ask_duckdb(expression: str, text: str) -> Any:
-    return scratch_cursor().execute(f"SELECT {expression}", {"text": text}).fetchall()[0][0]
-
-
-@functools.cache
-def _python_pattern(name: str) -> re.Pattern[str]:
-    return re.compile(_PATTERNS[name].format(**_STAND_IN_CLASSES))
+def find_tokenizer(name: str, keep_case: bool = False) -> Tokenizer:
+    if name not in TOKENIZERS:
+        raise UsageError(f"There is no tokenizer {name!r}. Choose one of {', '.join(TOKENIZERS)}.")
+    # Only `words` changes case, so the others compare equal whatever was asked.
+    return TOKENIZERS[name](keep_case or name != Words.name)
 
 
 def _is_composed(text: str) -> bool:
@@ -142,7 +217,7 @@ class _CharacterMap(dict[int, str]):
             raise UnicodeEncodeError("utf-8", chr(code), 0, 1, "surrogates not allowed")
         first = code - code % _PAGE
         page = f"SELECT code, chr(code::INT) AS c FROM range({first}, {first + _PAGE}) AS t(code)"
-        rows = scratch_cursor().execute(f"SELECT code, {self._expression} FROM ({page})").fetchall()
+        rows = scratch_database().rows(f"SELECT code, {self._expression} FROM ({page})")
         self.update({known: self.adjusted(known, value) for known, value in rows})
         return self[code]
 

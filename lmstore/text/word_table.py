@@ -7,9 +7,9 @@ The words' bytes lie beside it, in `blob`, at `offsets`.
 import numpy as np
 from numpy.typing import NDArray
 
-from lmstore.arrays import Bytes, Ids
-from lmstore.jit import at, helper, kernel
-from lmstore.text.tokenizers import ASCII_SPACE
+from lmstore.runtime.arrays import Bytes, Ids
+from lmstore.runtime.compiling import at, helper, kernel
+from lmstore.text.symbols import ASCII_SPACE
 
 Table = NDArray[np.uint64]
 Offsets = NDArray[np.int64]

@@ -1,6 +1,6 @@
 """A read-only HTTP API and a web explorer. They need the extra `serve`."""
 
-from lmstore.extras import require
+from lmstore.runtime.extras import require
 
 require("fastapi", "serve")
 

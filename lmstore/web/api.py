@@ -7,14 +7,14 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from lmstore.cells import to_json
+from lmstore.analysis.info import Info
 from lmstore.errors import StoreError
-from lmstore.info import Info
-from lmstore.limits import MAX_ORDER
+from lmstore.io.cells import to_json
+from lmstore.io.sources import as_strings
 from lmstore.model import Model
 from lmstore.results import Rows, power_of_ten
+from lmstore.settings import MAX_ORDER
 from lmstore.store import Store
-from lmstore.text.sources import as_strings
 from lmstore.web import shapes
 from lmstore.web.shapes import Listed, ModelName, Text
 
@@ -111,4 +111,5 @@ def add_routes(app: FastAPI, store: Store) -> None:
     @app.get("/api/info", response_model=Info)
     def info() -> Response:
         """What is in the store."""
-        return json_response(current().store.info())
+        current()
+        return json_response(store.info())

@@ -1,4 +1,4 @@
-{% set size = catalog.meta.ngrams[n - 1] %}
+{% set size = catalog.ngrams[n - 1] %}
 {% set ids = "[" ~ each("g.w{i}", n) ~ "]::VARCHAR" %}
 SELECT 'There are ' || count(*) || ' {{ n }}-grams, not {{ size }}.' AS problem
 FROM _lm_grams_{{ n }} HAVING count(*) <> {{ size }}

@@ -1,5 +1,5 @@
 {% from "parts/estimates.sql" import estimates with context %}
-{% set size = catalog.meta.ngrams[n - 1] %}
+{% set size = catalog.ngrams[n - 1] %}
 {% macro stored(k) %}
 (SELECT * FROM {{ p }}grams_{{ k }} JOIN {{ p }}values_{{ k }} USING (ngram_id)
     WHERE model_id = {{ entry.model_id }})

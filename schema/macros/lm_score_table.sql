@@ -13,17 +13,19 @@ lm__tokens AS (
 {{ w.windows() }},
 {{ w.walk(p ~ "model_id(model)") }},
 lm__scores AS (
-    SELECT pos >> 32 AS lm__row, sum({{ w.log10_prob(order) }}) AS lm__log10,
+    SELECT pos >> 32 AS lm__row, sum({{ w.log10_prob(order) }}) AS lm__log10, method AS lm__method,
         count(*) AS lm__count, count(*) FILTER (x0 = {{ UNK_ID }}) AS lm__oovs
     FROM lm__walked WHERE x0 <> {{ BOS_ID }} GROUP BY ALL
 )
 SELECT
     COLUMNS(lambda lm__c: NOT starts_with(lm__c, 'lm__')
-        AND lower(lm__c) NOT IN ('log10_prob', 'tokens', 'oovs', 'perplexity')),
+        AND lower(lm__c) NOT IN ({{ SCORE_COLUMNS | map("text") | join(", ") }})),
     lm__log10 AS log10_prob,
     coalesce(lm__count, 0) AS tokens,
     coalesce(lm__oovs, 0) AS oovs,
-    pow(10, -lm__log10 / lm__count) AS perplexity
+    -- Scores that are not probabilities have no perplexity.
+    CASE WHEN NOT list_contains([{{ methods | selectattr("is_score") | map(attribute="name") | map("text") | join(", ") }}]::VARCHAR[], lm__method)
+        THEN pow(10, -lm__log10 / lm__count) END AS perplexity
 FROM lm__rows LEFT JOIN lm__scores USING (lm__row)
 ORDER BY lm__row;
 

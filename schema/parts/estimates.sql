@@ -8,11 +8,11 @@ WITH counted AS (
     SELECT model_id, method, max_order, {{ each("g.w{i}", n) }},
         {{ n }} AS n,
         {{ catalog.vocabulary_size - 1 }}::DOUBLE AS v,
-        max_order = {{ n }}{{ " OR g.w1 = %d" % BOS_ID if n > 1 }} AS whole,
+        max_order = {{ n }}{{ " OR g.w1 = %d" % BOS_ID if n > 1 }} AS full_history,
         CASE
             WHEN g.w{{ n }} = {{ BOS_ID }} THEN 0
 {% if continuing and n < order %}
-            WHEN method IN ({{ continuing | map("text") | join(", ") }}) AND NOT whole
+            WHEN method IN ({{ continuing | map("text") | join(", ") }}) AND NOT full_history
                 THEN coalesce(preceded.words, 0)
 {% endif %}
             ELSE g.count

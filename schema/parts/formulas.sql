@@ -1,9 +1,9 @@
 {# Call the `weight` or `prob` macro of whichever method the row's `method` column names. #}
-{% macro by_method(macro, among, bound={}) %}
+{% macro by_method(macro, among) %}
 {% if among %}
 CASE method
 {% for method in among %}
-    WHEN '{{ method.name }}' THEN {{ method.call(macro, p, bound) }}
+    WHEN '{{ method.name }}' THEN {{ method.call(macro, p) }}
 {% endfor %}
 END::DOUBLE
 {% else %}

@@ -35,13 +35,13 @@ lm__followers AS (
 ),
 lm__counted AS (SELECT pos, {{ context_statistics(up_to=2) }} FROM lm__followers GROUP BY pos),
 lm__contexts AS (
-    SELECT *, {{ by_method("weight", recomputing, top_parameters(recomputing)) }} AS weight
+    SELECT *, {{ by_method("weight", recomputing) }} AS weight
     FROM (
-        SELECT pos, model_id, method, n, coalesce(total, 0) AS total, types, n1, n2, true AS whole,
+        SELECT pos, model_id, method, n, coalesce(total, 0) AS total, types, n1, n2, true AS full_history,
             {{ catalog.vocabulary_size - 1 }}::DOUBLE AS v
         FROM {{ source }} LEFT JOIN lm__counted USING (pos)
         WHERE n IS NOT NULL
-    ) LEFT JOIN {{ p }}parameters USING (model_id, n)
+    ) LEFT JOIN {{ p }}short_parameters USING (model_id, n)
 )
 {% endmacro %}
 
@@ -60,6 +60,6 @@ pow(10, log10_lower) AS lower
 {% macro final_log10_prob() %}
 CASE WHEN n IS NULL OR x0 = {{ BOS_ID }} THEN {{ log10_prob(order) }}
     WHEN c = 0 AND n > 1 THEN log10_lower + {{ p }}log10(weight)::FLOAT
-    ELSE {{ p }}log10({{ by_method("prob", recomputing, top_parameters(recomputing)) }})::FLOAT
+    ELSE {{ p }}log10({{ by_method("prob", recomputing) }})::FLOAT
 END
 {% endmacro %}

@@ -89,3 +89,7 @@ lm__walked AS (
     FROM lm__joined, lm__model
 )
 {% endmacro %}
+
+{# A macro's arguments end up inside its subquery, where a window function or count(*) would see
+   just one row. DuckDB refuses both in a WHERE clause, and then drops this one. #}
+{% macro refuse_windows() %}WHERE true OR row({{ varargs | join(", ") }}) IS NULL{% endmacro %}

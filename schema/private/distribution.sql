@@ -6,6 +6,8 @@
 CREATE MACRO {{ p }}{{ "best_words(lm__k, " if only_best else "distribution(" }}lm__history, lm__name) AS TABLE
 WITH lm__input AS (
     SELECT lm__history::VARCHAR[] AS lm__h, {{ p }}model_id(lm__name) AS model_id
+        {{ ", lm__k AS lm__wanted" if only_best }}
+    {{ w.refuse_windows("lm__history", "lm__name", "lm__k" if only_best else 0) }}
 ),
 lm__model AS (
     SELECT *, lm__h[greatest(len(lm__h) - {{ order - 2 }}, 1):] AS given
@@ -45,7 +47,8 @@ lm__words AS (
         SELECT x0 FROM lm__longer
         UNION ALL (
             SELECT x0 FROM lm__after_1 ANTI JOIN lm__longer USING (x0)
-            WHERE x0 >= {{ EOS_ID }} ORDER BY p1 DESC, x0 LIMIT lm__k
+            WHERE x0 >= {{ EOS_ID }}
+            QUALIFY row_number() OVER (ORDER BY p1 DESC, x0) <= (SELECT lm__wanted FROM lm__input)
         )
         UNION ALL SELECT x0 FROM lm__after_1, lm__history_row WHERE n = 1
     ) USING (x0)

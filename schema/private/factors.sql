@@ -5,6 +5,7 @@ CREATE MACRO {{ p }}factors(lm__words, lm__history, lm__name) AS TABLE
 WITH lm__input AS (
     SELECT lm__words::VARCHAR[] AS lm__w, lm__history::VARCHAR[] AS lm__h,
         {{ p }}model_id(lm__name) AS model_id
+    {{ w.refuse_windows("lm__words", "lm__history", "lm__name") }}
 ),
 lm__model AS (
     SELECT *, lm__h[greatest(len(lm__h) - {{ order - 2 }}, 1):] AS given

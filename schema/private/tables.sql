@@ -9,18 +9,25 @@ CREATE VIEW {{ p }}models AS
 SELECT model_id, model AS model_name, method, max_order, is_default, unseen_log10_backoffs
 FROM _lm_models;
 
--- A row per model and order, with a column per parameter. The top_ columns serve short histories.
+{% set names = methods | map(attribute="parameters") | map("list") | sum(start=[]) | unique | list %}
+-- A row per model and order, with a column per parameter as it is in smoothing_parameters now.
 CREATE VIEW {{ p }}parameters AS
 SELECT model_id, n
-{% for name in methods | map(attribute="parameters") | map("list") | sum(start=[]) | unique %}
+{% for name in names %}
     , any_value(value) FILTER (name = '{{ name }}') AS "{{ name }}"
-    , coalesce(
-        any_value(value) FILTER (name = '{{ TOP_PREFIX }}{{ name }}'),
-        any_value(value) FILTER (name = '{{ name }}')
-    ) AS {{ TOP_PREFIX }}{{ name }}
 {% endfor %}
 FROM smoothing_parameters JOIN _lm_models USING (model)
 GROUP BY model_id, n;
+
+-- The same for histories of just n - 1 words. Like the stored values, these change only with a fit.
+CREATE VIEW {{ p }}short_parameters AS
+FROM (VALUES
+{% for entry in catalog.models if entry.smoothing %}{% for n in range(1, entry.max_order) %}
+    {% set fitted = entry.fitted_at(n, true) %}
+    ({{ entry.model_id }}, {{ n }}{% for name in names %}, '{{ fitted.get(name, 0) }}'::DOUBLE{% endfor %}),
+{% endfor %}{% endfor %}
+    (0, 0{{ ", 0" * names | length }})
+) AS fitted(model_id, n{% for name in names %}, "{{ name }}"{% endfor %});
 
 {% for n in range(1, order + 1) %}
 CREATE VIEW {{ p }}grams_{{ n }} AS

@@ -5,15 +5,15 @@ CREATE MACRO {{ p }}split(lm__text) AS {{ tokenizer.sql("lm__text::VARCHAR") }};
 CREATE MACRO {{ p }}lines(lm__text) AS
     list_transform(
         string_split(replace(lm__text::VARCHAR, chr(13), chr(10)), chr(10)),
-{% if tokenizer.name == "chars" %}
+{% if tokenizer.space_token %}
         lambda lm__line: {{ p }}split(regexp_replace(lm__line, '^[{{ BLANK }}]+|[{{ BLANK }}]+$', '', 'g'))
 {% else %}
         lambda lm__line: {{ p }}split(lm__line)
 {% endif %}
     );
 
--- Markers written at the edges of a sentence are dropped, for `chars` with the space beside them.
-{% set space = SPACE_TOKEN | text if tokenizer.name == "chars" else "NULL" %}
+-- Markers written at the edges of a sentence are dropped, with any space token beside them.
+{% set space = tokenizer.space_token | text if tokenizer.space_token else "NULL" %}
 CREATE MACRO {{ p }}without_start(lm__l) AS
     lm__l[CASE WHEN lm__l[1] <> '<s>' THEN 1 WHEN lm__l[2] = {{ space }} THEN 3 ELSE 2 END:];
 

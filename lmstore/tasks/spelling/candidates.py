@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmstore.analysis.unknown import SpellingModel
-from lmstore.arrays import strings_of
-from lmstore.bound import BoundModel
+from lmstore.runtime.arrays import strings_of
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.scoring.unknown import SpellingModel
 from lmstore.tasks.spelling.errors import ErrorModel
 from lmstore.tasks.spelling.lexicon import Lexicon
 
@@ -41,11 +41,9 @@ class Candidate(NamedTuple):
 
 
 class Candidates:
-    def __init__(self, model: BoundModel) -> None:
+    def __init__(self, model: StoredModel) -> None:
         self.lexicon = Lexicon(model)
-        self._errors = ErrorModel(
-            self.lexicon.spellings, model.snapshot.catalog.meta.get("spelling")
-        )
+        self._errors = ErrorModel(self.lexicon.spellings, model.snapshot.catalog.spelling)
         self._shares = model.derive(SpellingModel)
         self._cache: dict[str, list[Candidate]] = {}
 

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
-from lmstore.arrays import Array, Floats, offsets_of
-from lmstore.bound import BoundModel
 from lmstore.errors import ModelError
-from lmstore.symbols import BOS_ID, BOUNDARY_ID, EOS_ID
+from lmstore.runtime.arrays import Array, Floats, offsets_of
+from lmstore.scoring.stored_model import StoredModel
 from lmstore.tasks.spelling.candidates import LM_WEIGHT, NAME_COSTS, Candidate, Candidates
 from lmstore.tasks.spelling.segments import CHUNK, Piece, cut_chunk, in_style_of
+from lmstore.text.symbols import BOS_ID, BOUNDARY_ID, EOS_ID
 
 _NONE = -2  # in place of a second word, or of a word that was joined to the one before
 _ROUNDS = 4
@@ -125,7 +126,7 @@ def _options(batch: _Tokens, texts: list[str], candidates: Candidates) -> _Optio
     )
 
 
-def _gains(model: BoundModel, ids: Array, options: _Options, rows: Array) -> Floats:
+def _gains(model: StoredModel, ids: Array, options: _Options, rows: Array) -> Floats:
     """The log10 odds of each of these candidates against what was typed."""
     width = min(model.order - 1, _WIDEST_CONTEXT)
     padding = np.full(width + 2, BOUNDARY_ID, np.int32)
@@ -149,20 +150,15 @@ def _gains(model: BoundModel, ids: Array, options: _Options, rows: Array) -> Flo
     )
     present = windows != _NONE
     values = np.zeros(windows.shape)
-    values[present] = model.chooser.for_work(windows.size).walk(windows[present])[0]
+    values[present] = model.lookup.walk(windows[present])[0]
     is_scored = (windows != BOS_ID) & (windows != BOUNDARY_ID)
     scores = np.where(is_scored, np.maximum(values, _LOWEST_LOG10), 0)[:, width + 1 :].sum(axis=1)
     return LM_WEIGHT * (scores[: len(rows)] - scores[len(rows) :][owners]) - options.costs[rows]  # type: ignore[no-any-return]
 
 
-def _nearby_maximum(values: Array, reach: int) -> Array:
-    padded = np.pad(values, reach, mode="edge")
-    return np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1).max(axis=1)  # type: ignore[no-any-return]
-
-
-def find_changes(model: BoundModel, texts: list[str], alternatives: int = 1) -> list[list[Change]]:
+def find_changes(model: StoredModel, texts: list[str], alternatives: int = 1) -> list[list[Change]]:
     """For each text, its changes from left to right."""
-    if model.tokenizer.name == "chars":
+    if model.tokenizer.space_token:
         raise ModelError("Spelling needs a vocabulary of words. Ingest with --tokenizer words.")
     candidates = model.derive(Candidates)
     batch = _Tokens(texts, candidates)
@@ -180,7 +176,7 @@ def find_changes(model: BoundModel, texts: list[str], alternatives: int = 1) -> 
 
 
 def _decide(
-    model: BoundModel, batch: _Tokens, options: _Options
+    model: StoredModel, batch: _Tokens, options: _Options
 ) -> Iterator[tuple[int, int, list[tuple[str, float]]]]:
     ids, positions = batch.ids, options.positions
     lasts = positions + options.replaced - 1
@@ -192,7 +188,7 @@ def _decide(
         gains = _gains(model, ids, options, rows)
         best = np.zeros(len(ids))
         np.maximum.at(best, positions[rows], gains)
-        clearest = np.flatnonzero((best > 0) & (best == _nearby_maximum(best, 2)))
+        clearest = np.flatnonzero((best > 0) & (best == maximum_filter1d(best, 5)))
         cuts = np.searchsorted(positions[rows], np.r_[clearest, clearest + 1]).reshape(2, -1)
         for position, first, end in zip(clearest.tolist(), *cuts.tolist(), strict=True):
             ranked = first + np.argsort(-gains[first:end], kind="stable")
@@ -210,7 +206,7 @@ def _decide(
             )
             ids[last], settled[position : last + 1] = _NONE, True
             ids[position] = options.ids[winner]
-        due = _nearby_maximum(best, _WIDEST_CONTEXT) > 0
+        due = maximum_filter1d(best, 2 * _WIDEST_CONTEXT + 1) > 0
 
 
 def corrected(text: str, changes: list[Change]) -> str:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from rapidfuzz.distance import OSA, Levenshtein
 
-from lmstore.arrays import Array, Floats, offsets_of
-from lmstore.jit import kernel
+from lmstore.runtime.arrays import Array, Floats, offsets_of
+from lmstore.runtime.compiling import kernel
 from lmstore.tasks.spelling.lexicon import LONGEST_WORD
 
 REPLACE, DROP, ADD, SWAP = range(4)

@@ -7,11 +7,11 @@ import numpy as np
 from rapidfuzz.distance import OSA
 from rapidfuzz.process import cdist
 
-from lmstore.analysis.unknown import UNKNOWN_RATE, log10_class_boost
-from lmstore.arrays import Array, to_numpy
-from lmstore.bound import BoundModel
-from lmstore.symbols import EOS_ID, UNK_ID
-from lmstore.trie import row_blocks
+from lmstore.ngrams.trie import row_blocks
+from lmstore.runtime.arrays import Array, to_numpy
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.scoring.unknown import UNKNOWN_RATE, log10_class_boost
+from lmstore.text.symbols import EOS_ID, UNK_ID
 
 LONGEST_WORD = 30
 # A word at least this frequent is only ever mistaken for a word one edit away that is so too.
@@ -31,7 +31,7 @@ def is_word(token: str) -> bool:
 class Lexicon:
     """Spellings are in lower case, and numbered from the most frequent down."""
 
-    def __init__(self, model: BoundModel) -> None:
+    def __init__(self, model: StoredModel) -> None:
         words = model.word_list
         if model.snapshot.catalog.has_counts:
             counts = to_numpy(
@@ -39,7 +39,7 @@ class Lexicon:
             )
             frequencies = counts / counts.sum()
         else:
-            frequencies = 10 ** model.distribution([])
+            frequencies = 10 ** model.lookup.distribution([])
         self.ids = {word: i for i, word in enumerate(words) if i > EOS_ID}
         # A spelling's commonest form stands in for forms that the vocabulary lacks.
         self.usual_ids: dict[str, int] = {}

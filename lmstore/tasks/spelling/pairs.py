@@ -7,16 +7,16 @@ from typing import Any
 
 from rapidfuzz.distance import OSA, Levenshtein
 
-from lmstore.bound import BoundModel
 from lmstore.errors import InputError
+from lmstore.io.tables import read_records
+from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import Resources
 from lmstore.storage.catalog import write_meta
 from lmstore.storage.writing import write_store
 from lmstore.tasks.spelling.corrector import corrected, find_changes
 from lmstore.tasks.spelling.errors import count_errors
 from lmstore.tasks.spelling.lexicon import is_word
-from lmstore.text.tables import read_records
-from lmstore.text.tokenizers import Tokenizer
+from lmstore.text.tokenizers import Words
 
 _NOISY = ("noisy", "misspelling", "typed", "wrong", "error", "original", "source")
 _CLEAN = ("clean", "correction", "meant", "right", "correct", "corrected", "target")
@@ -62,7 +62,7 @@ def _aligned(noisy: list[str], clean: list[str]) -> list[str | None]:
 
 
 def _slips(pairs: list[Pair]) -> Iterator[Pair]:
-    split = Tokenizer().split
+    split = Words(keep_case=False).split
     for noisy, clean in pairs:
         words = split(clean)
         for typed, meant in zip(_aligned(split(noisy), words), words, strict=True):
@@ -85,7 +85,7 @@ def learn_errors(path: Path, pairs: list[Pair]) -> int:
     return len(slips)
 
 
-def measure(model: BoundModel, pairs: list[Pair]) -> dict[str, float]:
+def measure(model: StoredModel, pairs: list[Pair]) -> dict[str, float]:
     """The shares of errors fixed and of right tokens broken, and of all tokens wrong afterwards."""
     errors = fixed = right = broken = 0
     for start in range(0, len(pairs), _LINES_AT_ONCE):

@@ -5,13 +5,13 @@ import unicodedata
 from typing import NamedTuple
 
 from lmstore.tasks.spelling.lexicon import LONGEST_WORD, Lexicon, is_word
-from lmstore.text.tokenizers import CURLY_APOSTROPHE, Tokenizer
+from lmstore.text.tokenizers import CURLY_APOSTROPHE, Words
 
 # The English clitic that tokenized text splits off stays with its verb.
 CHUNK = re.compile(r"\S+(?: n['’]t\b)?", re.IGNORECASE)
 # Numbers, addresses, paths, file names, tags and code.
 _NOT_PROSE = re.compile(r"[\d@#\\=<>{}|`]|://|\w[./_]\w|^/\w|^--?\w")
-_WORDS = Tokenizer("words", keep_case=True)
+_WORDS = Words()
 
 
 class Piece(NamedTuple):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lmstore.bound import BoundModel
+from lmstore.io.sources import read_texts
 from lmstore.results import Rows
+from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import Reading, Texts, check_positive
 from lmstore.tasks.spelling.corrector import Change, corrected, find_changes
-from lmstore.text.sources import read_texts
 
 # A token has a dozen candidates, each with a window of its own.
 _BATCH_BYTES = 2**17
@@ -15,7 +15,7 @@ _COLUMNS = ["row", "start", "end", "original", "correction", "prob", "rank"]
 
 
 def _changed(
-    model: BoundModel, texts: Texts, reading: Reading, alternatives: int
+    model: StoredModel, texts: Texts, reading: Reading, alternatives: int
 ) -> Iterator[list[tuple[str | None, list[Change]]]]:
     for batch in read_texts(texts, replace(reading, batch_bytes=_BATCH_BYTES)):
         rows = batch.texts.to_pylist()
@@ -24,13 +24,13 @@ def _changed(
         )
 
 
-def corrected_texts(model: BoundModel, texts: Texts, reading: Reading) -> Iterator[str | None]:
+def corrected_texts(model: StoredModel, texts: Texts, reading: Reading) -> Iterator[str | None]:
     for batch in _changed(model, texts, reading, 1):
         yield from (text and corrected(text, changes) for text, changes in batch)
 
 
 def change_rows(
-    model: BoundModel, texts: Texts, reading: Reading, alternatives: int
+    model: StoredModel, texts: Texts, reading: Reading, alternatives: int
 ) -> Iterator[Rows]:
     """A row per change and alternative. `start` and `end` count characters in the text, from 0."""
     check_positive("--alternatives", alternatives)

@@ -1,1 +1,0 @@
-"""A model that adapts to the document that it is reading."""

@@ -1,0 +1,1 @@
+"""Ranking models by their perplexity, or by a task."""

@@ -1,0 +1,114 @@
+"""Rank models by a task's own measure."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from lmstore.errors import InputError, ModelError
+from lmstore.io.tables import read_records
+from lmstore.results import Rows
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.tasks.filling import Question, check_choices, score_choices
+from lmstore.tasks.nbest import Nbest, read_nbest
+from lmstore.tasks.rescoring import rescore
+from lmstore.tasks.spelling.pairs import measure, read_pairs
+
+if TYPE_CHECKING:
+    from lmstore.neural.models import NeuralModel
+
+Entrant: TypeAlias = "StoredModel | NeuralModel"
+# From a model to its measures. The first ranks the models.
+Judge = Callable[[Entrant], dict[str, float]]
+
+
+def rank_by_task(
+    task: str, entrants: Iterable[tuple[str, Entrant]], source: Any, encoding: str
+) -> Rows:
+    judge = JUDGES[task](source, encoding)
+    results = [(label, judge(entrant)) for label, entrant in entrants]
+    names = list(results[0][1])
+    results.sort(key=lambda result: result[1][names[0]], reverse=names[0] == "accuracy")
+    return Rows(["model", *names], [(label, *found.values()) for label, found in results])
+
+
+def _spelling_judge(source: Any, encoding: str) -> Judge:
+    pairs = read_pairs(source, encoding)
+
+    def judge(entrant: Entrant) -> dict[str, float]:
+        if not isinstance(entrant, StoredModel):
+            raise ModelError("Neural models do not correct spelling here. Leave them out.")
+        return measure(entrant, pairs)
+
+    return judge
+
+
+def _rescoring_judge(source: Any, encoding: str) -> Judge:
+    """Each half of the lists is rescored with weights that were tuned on the other half."""
+    lists = [one for one in read_nbest(source, None, encoding).lists if one.reference is not None]
+    if len(lists) < 2:
+        raise InputError("Comparing by rescoring needs at least two lists with a `ref`.")
+    halves = Nbest(lists[: len(lists) // 2]), Nbest(lists[len(lists) // 2 :])
+    words = [sum(len((one.reference or "").split()) for one in half.lists) for half in halves]
+
+    def judge(entrant: Entrant) -> dict[str, float]:
+        model, neural = (
+            (entrant, None) if isinstance(entrant, StoredModel) else (None, entrant.log10_probs)
+        )
+        found = [
+            rescore(model, test, tuning, {}, "wer", neural).metrics
+            for test, tuning in (halves, halves[::-1])
+        ]
+        names = {"wer": "wer_after", "wer_before": "wer_before", "wer_best": "wer_best"}
+        return {
+            name: float(np.average([f[key] for f in found], weights=words))
+            for name, key in names.items()
+        }
+
+    return judge
+
+
+def read_questions(source: Any, encoding: str) -> tuple[list[Question], list[str]]:
+    if isinstance(source, str | os.PathLike):
+        source = read_records(Path(source), encoding, "text")
+    questions: list[Question] = []
+    answers = []
+    for row in source.to_dict("records") if hasattr(source, "to_dict") else source:
+        text, choices, answer = (row.get(key) for key in ("text", "choices", "answer"))
+        if (
+            not isinstance(text, str)
+            or not isinstance(choices, list | np.ndarray)
+            or answer not in choices
+        ):
+            raise InputError(
+                f"Expected text, choices and an answer among them, but a row is {row!r:.100}."
+            )
+        questions.append((text, check_choices(list(choices))))
+        answers.append(answer)
+    if not questions:
+        raise InputError("There are no questions.")
+    return questions, answers
+
+
+def _filling_judge(source: Any, encoding: str) -> Judge:
+    questions, answers = read_questions(source, encoding)
+
+    def judge(entrant: Entrant) -> dict[str, float]:
+        scores = (
+            score_choices(entrant, questions)
+            if isinstance(entrant, StoredModel)
+            else entrant.score_choices(questions)
+        )
+        # A tie earns the chance of guessing right.
+        credit = [
+            (found == found.max())[choices.index(answer)] / (found == found.max()).sum()
+            for found, (_, choices), answer in zip(scores, questions, answers, strict=True)
+        ]
+        return {"accuracy": float(np.mean(credit)), "questions": len(questions)}
+
+    return judge
+
+
+JUDGES = {"spell": _spelling_judge, "rescore": _rescoring_judge, "fill": _filling_judge}

@@ -1,0 +1,57 @@
+"""A store's models at other orders, made for one comparison and then thrown away."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from lmstore.building.counts import Counts, write_counts
+from lmstore.building.recipes import Recipe
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.settings import Resources, check_order
+from lmstore.storage.reading import read_levels
+from lmstore.storage.snapshot import Snapshot
+from lmstore.storage.writing import write_store
+
+
+@contextmanager
+def at_orders(
+    models: list[StoredModel], orders: Sequence[int]
+) -> Iterator[list[tuple[str, StoredModel]]]:
+    """Each model's method at each of the orders, with a label. The models share one store."""
+    first = models[0]
+    catalog = first.snapshot.catalog
+    catalog.require_counts("compare orders")
+    wanted = [
+        (f"{model.entry.model}@{check_order(n, catalog.order)}", model, n)
+        for model in models
+        for n in sorted(set(orders))
+    ]
+    recipes = [_recipe(label, model, n) for label, model, n in wanted if n != model.order]
+    if not recipes:
+        yield [(label, model) for label, model, _ in wanted]
+        return
+    recipes[0] = replace(recipes[0], is_default=True)
+    with tempfile.TemporaryDirectory(prefix="lmstore-") as folder:
+        path = Path(folder) / "orders.duckdb"
+        with write_store(path, "create", Resources()) as draft:
+            levels = read_levels(first.snapshot, max(r.order for r in recipes), draft.workspace)
+            write_counts(draft, Counts(first.words, levels, first.tokenizer, False, []), recipes)
+        del levels
+        with closing(Snapshot(path)) as made:
+            yield [
+                (
+                    label,
+                    model
+                    if n == model.order
+                    else StoredModel(made, made.catalog.entry(label), "sql"),
+                )
+                for label, model, n in wanted
+            ]
+
+
+def _recipe(label: str, model: StoredModel, order: int) -> Recipe:
+    """The model whose answers the original gives for histories of `order - 1` words."""
+    recipe = Recipe.of(model.entry)
+    return replace(recipe.at_order(order), name=label, is_default=False)

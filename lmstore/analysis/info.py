@@ -1,0 +1,79 @@
+"""What is in a store."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.sidecars import index_path
+from lmstore.storage.snapshot import Snapshot
+from lmstore.text.symbols import BOS_ID
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    model: str
+    method: str
+    max_order: int
+    is_default: bool
+    ngrams: list[int]
+    parameters: dict[str, list[float]]  # by name, then by order
+    indexed: bool
+    notes: list[str]
+    mixture: dict[str, Any] | None  # for a mixed model: its weights and perplexities
+
+
+@dataclass(frozen=True)
+class Info:
+    bytes: int
+    format_version: int
+    tokenizer: str
+    keep_case: bool
+    order: int
+    sentences: int | None  # None in a store without counts, as is `tokens`
+    tokens: int | None  # with one </s> per sentence
+    vocabulary: int
+    closed_vocabulary: bool
+    ngrams: list[int]
+    sources: int
+    models: list[ModelInfo]
+
+
+def describe(snapshot: Snapshot) -> Info:
+    catalog = snapshot.catalog
+    [(sentences, tokens, sources)] = snapshot.rows(
+        f"SELECT (SELECT count FROM vocabulary WHERE word_id = {BOS_ID}), "
+        f"(SELECT count FROM {snapshot.schema.prefix}tokens), (SELECT count(*) FROM _lm_sources)"
+    )
+    return Info(
+        bytes=snapshot.size,
+        format_version=snapshot.format_version,
+        tokenizer=catalog.tokenizer.name,
+        keep_case=catalog.tokenizer.keep_case,
+        order=catalog.order,
+        sentences=sentences,
+        tokens=tokens,
+        vocabulary=catalog.vocabulary_size,
+        closed_vocabulary=catalog.has_closed_vocabulary,
+        ngrams=catalog.ngrams,
+        sources=sources,
+        models=[_describe_model(snapshot, entry) for entry in catalog.models],
+    )
+
+
+def _describe_model(snapshot: Snapshot, entry: ModelEntry) -> ModelInfo:
+    parameters = snapshot.rows(
+        "SELECT name, list(value ORDER BY n) FROM smoothing_parameters WHERE model = ? "
+        "GROUP BY name ORDER BY name",
+        [entry.model],
+    )
+    return ModelInfo(
+        entry.model,
+        entry.method,
+        entry.max_order,
+        entry.is_default,
+        entry.ngrams,
+        dict(parameters),
+        index_path(snapshot.path, entry.fingerprint, entry.max_order).is_file(),
+        entry.notes + (["Gives scores, not probabilities."] if entry.is_score else []),
+        entry.recipe.get("mixture"),
+    )

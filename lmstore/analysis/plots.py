@@ -1,0 +1,133 @@
+"""Plots of a store and of a text under its models. They need the extra `plot`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lmstore.analysis.compare.ranking import rank_models
+from lmstore.errors import InputError, UsageError
+from lmstore.io.outputs import open_output
+from lmstore.io.sources import files_of
+from lmstore.runtime.extras import require
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.settings import Reading, Texts, as_source
+from lmstore.tasks.filtering import Selection, document_perplexities
+from lmstore.text.symbols import EOS_ID
+
+_FORMATS = ("png", "svg", "pdf")
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: StoredModel
+    all_models: list[StoredModel]  # or just the one that was named
+    texts: "Texts | None"
+    reading: Reading
+    max_perplexity: float | None
+    percentile: float | None
+
+    def given_texts(self) -> Texts:
+        if self.texts is None:
+            raise UsageError("This plot needs a text to score. Name a file after the kind.")
+        return as_source(self.texts)
+
+
+def draw(kind: str, subject: Subject, output: Path) -> None:
+    form = output.suffix.lower().lstrip(".")
+    if kind not in _PLOTS:
+        raise UsageError(f"There is no plot {kind!r}. Choose one of {', '.join(_PLOTS)}.")
+    if form not in _FORMATS:
+        raise UsageError(f"Cannot tell what to write to {output}. End it in .png, .svg or .pdf.")
+    figure = require("matplotlib.figure", "plot").Figure(
+        figsize=(7, 4.5), dpi=140, layout="constrained"
+    )
+    axes = figure.subplots()
+    _PLOTS[kind](axes, subject)
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    lines = axes.get_lines()
+    # Models' names are the user's text: neither formulas nor, with an underscore, hidden.
+    for text in axes.legend(lines, [line.get_label() for line in lines], frameon=False).get_texts():
+        text.set_parse_math(False)
+    inputs = [] if subject.texts is None else files_of(subject.given_texts())
+    with open_output(output, [subject.model.snapshot.path, *inputs]) as file:
+        figure.savefig(file, format=form)
+
+
+def _zipf(axes: Any, subject: Subject) -> None:
+    subject.model.snapshot.catalog.require_counts("plot Zipf's law")
+    query = (
+        f"SELECT count FROM vocabulary WHERE word_id > {EOS_ID} AND count > 0 ORDER BY count DESC"
+    )
+    counts = subject.model.snapshot.table(query)[0].to_numpy()
+    if len(counts) < 2:
+        raise InputError("The store has fewer than two words, which is too few for a line.")
+    # Evenly spaced on the logarithmic axis, so that the long tail does not decide the slope.
+    ranks = np.unique(np.geomspace(1, len(counts), 400).round().astype(int))
+    slope, intercept = np.polyfit(np.log(ranks), np.log(counts[ranks - 1]), 1)
+    axes.loglog(ranks, counts[ranks - 1], ".", label="words")
+    axes.loglog(ranks, np.exp(intercept) * ranks**slope, "--", label=f"fitted slope {slope:.2f}")
+    axes.set(title="Zipf's law", xlabel="rank", ylabel="count")
+
+
+def _counts(axes: Any, subject: Subject) -> None:
+    subject.model.snapshot.catalog.require_counts("plot counts of counts")
+    table = subject.model.snapshot.table("FROM count_of_counts ORDER BY n, count").to_pandas()
+    for n, rows in table.groupby("n"):
+        axes.loglog(rows["count"], rows["ngrams"], ".", markersize=4, label=f"{n}-grams")
+    axes.set(title="Counts of counts", xlabel="count", ylabel="n-grams with that count")
+
+
+def _perplexity(axes: Any, subject: Subject) -> None:
+    catalog, models = subject.model.snapshot.catalog, subject.all_models
+    # Under mle the perplexity is infinite, and a score has none.
+    models = [m for m in models if m.entry.method != "mle" and not m.entry.is_score] or models
+    orders = range(1, catalog.order + 1)
+    table = rank_models(
+        models, [], subject.given_texts(), subject.reading, orders if catalog.has_counts else None
+    ).to_frame()
+    labels = table["model"].str.replace(r"@\d+$", "", regex=True)
+    for name, rows in table.sort_values("order").groupby(labels):
+        method = rows["method"].iloc[0]
+        axes.semilogy(
+            rows["order"],
+            rows["perplexity"],
+            "o-",
+            label=name if name == method else f"{name} ({method})",
+        )
+    axes.set(
+        title="Perplexity by order and method", xlabel="order", ylabel="perplexity", xticks=orders
+    )
+
+
+def _histogram(axes: Any, subject: Subject) -> None:
+    selection = Selection(subject.max_perplexity, percentile=subject.percentile)
+    rated = document_perplexities(subject.model, subject.given_texts(), subject.reading)
+    values = np.concatenate([values for _, values in rated])
+    values = values[~np.isnan(values)]
+    if not np.isfinite(values).any():
+        raise InputError(
+            "No document has a finite perplexity. Is the text blank, or the model mle?"
+        )
+    shares = {"head up to": 100 / 3, "middle up to": 200 / 3}
+    if selection.drops_rows:
+        shares = (
+            {f"best {selection.percentile:g}% up to": selection.percentile}
+            if selection.percentile
+            else {}
+        )
+    cuts = {
+        name: np.percentile(values, share, method="inverted_cdf") for name, share in shares.items()
+    }
+    cuts |= {"kept up to": selection.max_perplexity} if selection.max_perplexity else {}
+    low, high = np.percentile(values[np.isfinite(values)], [0, 99.5])
+    # The last bar holds the few outliers, which would squeeze the rest.
+    axes.hist(np.minimum(values, high), np.geomspace(low / 1.05, high * 1.05, 60), color="#8fb3d9")
+    for number, (name, cut) in enumerate(cuts.items(), 1):
+        axes.axvline(cut, color=f"C{number}", linestyle="--", label=f"{name} {cut:,.1f}")
+    axes.set(title="Perplexity per document", xlabel="perplexity", ylabel="documents", xscale="log")
+
+
+_PLOTS = {"zipf": _zipf, "counts": _counts, "perplexity": _perplexity, "histogram": _histogram}

@@ -1,0 +1,1 @@
+"""Making and changing models: ingest, fit, merge, mix and prune."""

@@ -1,0 +1,62 @@
+"""A store's counts as one value, to read, add up and write."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from lmstore.building.fitting import make_model
+from lmstore.building.recipes import Recipe
+from lmstore.ngrams.statistics import Statistics
+from lmstore.ngrams.trie import Level
+from lmstore.ngrams.union import unite_levels
+from lmstore.ngrams.vocabulary import unite_vocabularies
+from lmstore.runtime.workspace import Workspace
+from lmstore.storage.catalog import Catalog, write_meta
+from lmstore.storage.ledger import Source, read_sources, write_sources
+from lmstore.storage.reading import read_levels, read_words
+from lmstore.storage.snapshot import Snapshot
+from lmstore.storage.tables import write_ngrams
+from lmstore.storage.writing import Draft
+from lmstore.text.tokenizers import Tokenizer
+
+
+@dataclass(frozen=True)
+class Counts:
+    words: pa.Array
+    levels: list[Level]
+    tokenizer: Tokenizer
+    closed_vocabulary: bool
+    sources: list[Source]
+
+
+def read_counts(snapshot: Snapshot, workspace: Workspace) -> Counts:
+    catalog = snapshot.catalog
+    return Counts(
+        read_words(snapshot),
+        read_levels(snapshot, catalog.order, workspace),
+        catalog.tokenizer,
+        catalog.has_closed_vocabulary,
+        read_sources(snapshot),
+    )
+
+
+def add_counts(first: Counts, second: Counts, workspace: Workspace) -> Counts:
+    """The sum. It takes the levels out of its arguments as it goes, to free their memory."""
+    words, ids = unite_vocabularies([first.words, second.words])
+    levels = unite_levels((first.levels, second.levels), ids, len(words), workspace)
+    sources = first.sources + second.sources
+    return Counts(words, levels, first.tokenizer, first.closed_vocabulary, sources)
+
+
+def write_counts(
+    draft: Draft, counts: Counts, recipes: list[Recipe], inherited: Catalog | None = None
+) -> None:
+    """Fill an empty draft with the counts and with the models that the recipes make of them."""
+    if inherited and inherited.spelling:
+        write_meta(draft.cursor, spelling=inherited.spelling)
+    write_meta(draft.cursor, closed_vocabulary=counts.closed_vocabulary)
+    write_sources(draft, counts.sources)
+    write_ngrams(draft, counts.words, counts.levels, counts.tokenizer)
+    statistics = Statistics(counts.levels, draft.workspace)
+    for recipe in recipes:
+        make_model(draft, statistics, recipe)

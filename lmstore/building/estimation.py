@@ -1,0 +1,85 @@
+"""Stage 4: statistics and parameters in; a model's stored probabilities out."""
+
+from contextlib import ExitStack
+
+import numpy as np
+
+from lmstore.ngrams.statistics import Statistics
+from lmstore.ngrams.trie import BLOCK_ROWS, ContextBlock, context_blocks
+from lmstore.runtime.arrays import Array, Floats, as_log10, look_up
+from lmstore.smoothing.formulas import estimate_order
+from lmstore.smoothing.parameters import Parameters
+from lmstore.storage.tables import appending_values
+from lmstore.storage.writing import Draft
+from lmstore.text.symbols import BOS_ID
+
+# Each block costs a query, whose planning takes longer than its work.
+_BLOCK_ROWS = 2 * BLOCK_ROWS
+
+
+def store_estimates(
+    draft: Draft, statistics: Statistics, parameters: Parameters, model_id: int
+) -> None:
+    lower = np.array([1 / statistics.predictable_words])
+    for n in range(1, parameters.order + 1):
+        lower = _store_order(draft, statistics, parameters, model_id, n, lower)
+
+
+def _store_order(
+    draft: Draft,
+    statistics: Statistics,
+    parameters: Parameters,
+    model_id: int,
+    n: int,
+    lower: Floats,
+) -> Floats:
+    """Estimate order n. That completes the order below, whose backoff weights come from here."""
+    order, level = parameters.order, statistics.levels[n - 1]
+    is_top = n == order
+    counts = statistics.counts(n, parameters.method.uses_continuation_counts and not is_top)
+    suffixes, full = statistics.suffixes(n), statistics.full_histories(n, order)
+    formulas = parameters.formulas(n, statistics.predictable_words)
+    probs = draft.workspace.zeros(0 if is_top else len(level), np.float64)
+
+    def estimate(block: ContextBlock) -> tuple[dict[str, Array], dict[str, Array]]:
+        first = block.contexts.start
+        # It holds the lower order's probabilities until the formula replaces them.
+        values = np.empty(block.rows.stop - block.rows.start) if is_top else probs[block.rows]
+        look_up(suffixes[block.rows], lower, values)
+        found = estimate_order(
+            formulas,
+            counts[block.rows],
+            values,
+            block.starts(level),
+            range(full.start - first, full.stop - first),
+            out=values,
+        )
+        if n == 1:
+            found.probs[BOS_ID] = 0
+        below = {
+            "log10_prob": as_log10(lower[block.contexts]),
+            "log10_backoff": found.log10_backoffs,
+        }
+        return below, {"log10_prob": as_log10(found.probs)} if is_top else {}
+
+    with ExitStack() as stack:
+        tables = {
+            k: stack.enter_context(appending_values(draft, model_id, k, order))
+            for k in (n - 1, n)
+            if 0 < k < n or k == order
+        }
+        blocks = context_blocks(level, _BLOCK_ROWS)
+        for results in draft.workspace.map(f"Estimating {n}-grams", estimate, blocks):
+            for k, columns in zip((n - 1, n), results, strict=True):
+                if k in tables:
+                    tables[k].append(columns)
+    return probs
+
+
+def unseen_log10_backoffs(statistics: Statistics, parameters: Parameters) -> list[float]:
+    """Per order, the weight of a context that nothing follows."""
+    orders, size = range(1, parameters.order + 1), statistics.predictable_words
+    if not parameters.method.is_score:
+        return [0.0 for _ in orders]
+    weights = [parameters.formulas(n, size).value("weight", total=0) for n in orders]
+    return as_log10(np.array(weights)).tolist()  # type: ignore[no-any-return]

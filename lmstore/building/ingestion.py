@@ -1,0 +1,125 @@
+"""From texts to a written store: the stages in order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from lmstore.building.counts import Counts, add_counts, read_counts, write_counts
+from lmstore.building.recipes import Recipe, recipes_of
+from lmstore.errors import UsageError
+from lmstore.io.sources import read_texts
+from lmstore.ngrams.counting import count_ngrams
+from lmstore.ngrams.numbering import BATCH_BYTES, number_text
+from lmstore.ngrams.vocabulary import VocabularyRule, read_word_list
+from lmstore.runtime.workspace import Workspace
+from lmstore.settings import DEFAULT_MODEL, DEFAULT_ORDER, Reading, Resources, Texts, check_order
+from lmstore.smoothing.methods import DEFAULT_METHOD, find_method
+from lmstore.smoothing.parameters import Given
+from lmstore.storage.catalog import Catalog
+from lmstore.storage.ledger import Ledger, Source, read_sources, refuse_repeats
+from lmstore.storage.reading import read_words
+from lmstore.storage.writing import Draft, Mode, write_store
+from lmstore.text.tokenizers import Tokenizer, find_tokenizer
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `ingest`. None stands for the default, or for the store's own setting."""
+
+    order: int | None = None
+    tokenizer: str | None = None
+    keep_case: bool = False
+    smoothing: str | None = None
+    param: Given | None = None
+    min_count: int | None = None
+    max_vocab: int | None = None
+    vocab: "Texts | None" = None
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to count, and what to fit from it."""
+
+    order: int
+    tokenizer: Tokenizer
+    rule: VocabularyRule
+    recipes: list[Recipe]
+
+
+# Counts a corpus by a plan. It is told the sources that must not be among them.
+Counter = Callable[[Plan, Workspace, list[Source]], Counts]
+
+
+def ingest_with(
+    count: Counter, request: Request, encoding: str, path: Path, mode: Mode, resources: Resources
+) -> None:
+    appending = mode == "rebuild"
+    plan = None if appending else _new_plan(request, encoding)
+    with write_store(path, mode, resources) as draft:
+        plan, workspace = plan or _saved_plan(draft, request), draft.workspace
+        counts = count(
+            plan, workspace, read_sources(draft.previous) if appending and not request.force else []
+        )
+        if appending:
+            counts = add_counts(read_counts(draft.previous, workspace), counts, workspace)
+        write_counts(draft, counts, plan.recipes, draft.previous.catalog if appending else None)
+
+
+def local_counter(source: Texts, reading: Reading) -> Counter:
+    batches = read_texts(source, replace(reading, batch_bytes=BATCH_BYTES))
+
+    def count(plan: Plan, workspace: Workspace, known: list[Source]) -> Counts:
+        ledger = Ledger()
+        corpus = number_text(ledger.watch(batches), plan.tokenizer, plan.rule, workspace)
+        if corpus is None:
+            raise ledger.no_text()
+        ledger.warn_of_blanks()
+        refuse_repeats(known, ledger.sources)
+        levels = count_ngrams(corpus, plan.order, workspace)
+        return Counts(corpus.words, levels, plan.tokenizer, plan.rule.is_closed, ledger.sources)
+
+    return count
+
+
+def _new_plan(request: Request, encoding: str) -> Plan:
+    order = check_order(DEFAULT_ORDER if request.order is None else request.order)
+    tokenizer = find_tokenizer(request.tokenizer or "words", request.keep_case)
+    listed = None if request.vocab is None else read_word_list(request.vocab, tokenizer, encoding)
+    method = find_method(request.smoothing or DEFAULT_METHOD)
+    recipe = Recipe.new(DEFAULT_MODEL, method, order, request.param or {}, is_default=True)
+    rule = VocabularyRule(request.min_count, request.max_vocab, listed)
+    return Plan(order, tokenizer, rule, [recipe])
+
+
+def _saved_plan(draft: Draft, request: Request) -> Plan:
+    catalog = draft.previous.catalog
+    catalog.require_counts("append")
+    _refuse_changes(catalog, request)
+    listed: pa.Array | None = read_words(draft.previous) if catalog.has_closed_vocabulary else None
+    return Plan(
+        catalog.order, catalog.tokenizer, VocabularyRule(listed=listed), recipes_of(draft.previous)
+    )
+
+
+def _refuse_changes(catalog: Catalog, request: Request) -> None:
+    """Repeating the store's own settings is fine."""
+    tokenizer = catalog.tokenizer
+    differs = {
+        "--order": request.order not in (None, catalog.order),
+        "--tokenizer": request.tokenizer not in (None, tokenizer.name),
+        "--keep-case": request.keep_case and not tokenizer.keep_case,
+        "--smoothing": request.smoothing not in (None, catalog.entry().method),
+        "--param": bool(request.param),
+        "--min-count": request.min_count is not None,
+        "--max-vocab": request.max_vocab is not None,
+        "--vocab": request.vocab is not None and not catalog.has_closed_vocabulary,
+    }
+    if options := [option for option, is_different in differs.items() if is_different]:
+        raise UsageError(
+            f"--append keeps the store's settings (order {catalog.order}, {tokenizer.name} "
+            f"tokenizer, its vocabulary and models). Leave out {', '.join(options)}, or start over "
+            "with --replace."
+        )

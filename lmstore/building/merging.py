@@ -1,0 +1,86 @@
+"""Add up the counts of several stores."""
+
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from lmstore.building.counts import Counts, add_counts, read_counts, write_counts
+from lmstore.building.recipes import recipes_of
+from lmstore.errors import ModelError, UsageError
+from lmstore.ngrams.count_sorting import sort_counts
+from lmstore.ngrams.phrases import count_tables
+from lmstore.ngrams.vocabulary import VocabularyRule
+from lmstore.runtime.workspace import Workspace
+from lmstore.settings import Resources
+from lmstore.storage.ledger import Source, read_sources, refuse_repeats
+from lmstore.storage.reading import read_words
+from lmstore.storage.snapshot import Snapshot
+from lmstore.storage.writing import Draft, Mode, open_migrated, write_store
+
+
+def require_one_tokenizer(stores: list[Snapshot]) -> None:
+    first = stores[0]
+    for other in stores[1:]:
+        if other.catalog.tokenizer != first.catalog.tokenizer:
+            raise ModelError(
+                f"The tokenizer of {first.path.name} is {first.catalog.tokenizer}, but that of "
+                f"{other.path.name} is {other.catalog.tokenizer}. Make both with the same one."
+            )
+
+
+def merge_stores(draft: Draft, stores: list[Snapshot], force: bool) -> None:
+    """The result has the first store's models."""
+    require_one_tokenizer(stores)
+    known: list[Source] = []
+    for store in stores:
+        store.catalog.require_counts(f"merge {store.path.name}")
+        if store.catalog.order != stores[0].catalog.order:
+            raise ModelError(
+                f"{stores[0].path.name} has order {stores[0].catalog.order}, but {store.path.name} "
+                f"has order {store.catalog.order}. Ingest both with the same --order."
+            )
+        if not force:
+            refuse_repeats(known, read_sources(store))
+            known += read_sources(store)
+    closed = _closed_vocabulary(stores)
+    parts = (
+        _within(read_counts(store, draft.workspace), closed, draft.workspace) for store in stores
+    )
+    total = next(parts)
+    for part in parts:
+        total = add_counts(total, part, draft.workspace)
+    write_counts(draft, total, recipes_of(stores[0]), stores[0].catalog)
+
+
+def _closed_vocabulary(stores: list[Snapshot]) -> pa.Array | None:
+    closed = [store for store in stores if store.catalog.has_closed_vocabulary]
+    if len({store.vocabulary_hash() for store in closed}) > 1:
+        raise ModelError(
+            f"{', '.join(store.path.name for store in closed)} have different closed vocabularies, so "
+            "their <unk> counts mean different things. Ingest them with the same --vocab."
+        )
+    return read_words(closed[0]) if closed else None
+
+
+def _within(counts: Counts, closed: pa.Array | None, workspace: Workspace) -> Counts:
+    """The counts, with the words outside a closed vocabulary as `<unk>`."""
+    if closed is None or counts.closed_vocabulary:
+        return counts
+    tables = count_tables(counts.words, counts.levels, workspace)
+    rule = VocabularyRule(listed=closed)
+    words, levels = sort_counts(tables, "the store", rule, workspace, len(counts.levels))
+    return replace(counts, words=words, levels=levels, closed_vocabulary=True)
+
+
+def merge_files(
+    paths: list[Path], target: Path, mode: Mode, force: bool, resources: Resources
+) -> None:
+    """In the mode `rebuild`, the target's own counts come first."""
+    if not paths:
+        raise UsageError("Name at least one store to merge.")
+    with write_store(target, mode, resources) as draft, ExitStack() as stack:
+        memory = draft.workspace.budget.duckdb_bytes
+        stores = [stack.enter_context(closing(open_migrated(path, memory))) for path in paths]
+        merge_stores(draft, [draft.previous, *stores] if mode == "rebuild" else stores, force)

@@ -1,1 +1,0 @@
-"""Counts and models in and out: ARPA, counts, merging, mixing and pruning."""

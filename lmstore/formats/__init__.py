@@ -1,0 +1,1 @@
+"""Other toolkits' files of models and counts."""

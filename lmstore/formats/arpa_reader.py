@@ -1,0 +1,289 @@
+"""Read an ARPA file, as any tool writes it, into unsorted rows of word ids and values."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, groupby
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.errors import InputError
+from lmstore.formats.export import LOG10_OF_ZERO
+from lmstore.io.files import TextBlock, display_name, read_blocks
+from lmstore.ngrams.sorting import Entries
+from lmstore.ngrams.vocabulary import unite_vocabularies
+from lmstore.runtime.arrays import (
+    Array,
+    Bytes,
+    Ids,
+    string_parts,
+    strings_from,
+    strings_of,
+    to_numpy,
+)
+from lmstore.runtime.compiling import at, kernel
+from lmstore.runtime.threads import ordered_map
+from lmstore.runtime.workspace import Workspace
+from lmstore.settings import MAX_ORDER
+from lmstore.text.symbols import BOS_ID, EOS, SPECIAL_WORDS, UNK
+from lmstore.text.tokenizers import Whitespace
+from lmstore.text.word_table import (
+    BYTE_KINDS,
+    LINE_BYTE,
+    MISSING,
+    WORD_BYTE,
+    Offsets,
+    Table,
+    fill_table,
+    find_word,
+    new_table,
+    scan_word,
+)
+
+_BLOCK = 2**22
+# Prose before the header may quote `\data\`, but not with real counts and a section after it.
+_HEADER = re.compile(
+    r"^[ \t]*\\data\\\s*?\n((?:\s*ngram[ \t]+\d{1,9}[ \t]*=[ \t]*\d{1,18}[ \t]*\n)+)(?=\s*\\1-grams:)",
+    re.MULTILINE | re.IGNORECASE | re.ASCII,
+)
+_SECTION = re.compile(r"\\(\d{1,9})-grams:|\\end\\", re.IGNORECASE | re.ASCII)
+_IRSTLM_ONLY = re.compile(r"\s*([iq]ARPA)\b")
+# KenLM's value for a special word that the file leaves out.
+LOG10_OF_MISSING = -100
+# Rounding makes some tools write a probability of a little over 1.
+_LARGEST_LOG10 = 0.01
+_OK, _FIELD_COUNT, _UNKNOWN_WORD = range(3)
+
+
+@dataclass(frozen=True)
+class Arpa:
+    words: pa.Array
+    orders: list[Entries]  # the fields are the log10 probability and the log10 backoff
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Piece:
+    n: int
+    first_line: int
+    utf8: bytes
+
+    @property
+    def lines(self) -> list[str]:
+        return self.utf8.decode().split("\n")
+
+
+def read_arpa(path: Path, encoding: str, workspace: Workspace) -> Arpa:
+    name, blocks = display_name(path), read_blocks(path, encoding, _BLOCK)
+    promised, rest = _read_header(next((block.text for block in blocks), ""), name)
+    pieces = _pieces(chain([rest], blocks), len(promised), name)
+    sections = groupby(pieces, lambda piece: piece.n)
+    unigrams = list(next(sections)[1])
+    parser = _Parser(unigrams, name)
+    orders = [parser.entries(iter(unigrams), 1, promised[0], workspace)]
+    for n, section in sections:
+        orders += [
+            parser.entries(iter(()), k, promised[k - 1], workspace)
+            for k in range(len(orders) + 1, n)
+        ]
+        orders.append(parser.entries(section, n, promised[n - 1], workspace))
+    return Arpa(parser.words, orders, parser.notes)
+
+
+def _read_header(block: str, name: str) -> tuple[list[int], TextBlock]:
+    if dialect := _IRSTLM_ONLY.match(block):
+        line = block.count("\n", 0, dialect.start(1)) + 1
+        raise InputError(
+            f"{name}, line {line}: this is IRSTLM's {dialect[1]} format, whose numbers are not "
+            "ARPA's. Convert it with `compile-lm --text=yes`."
+        )
+    header = _HEADER.search(block)
+    if not header:
+        raise InputError(
+            f"{name}, line 1: there is no ARPA header (\\data\\, `ngram 1=...`, \\1-grams:). For "
+            "n-gram counts add --counts, and for text use `lmstore ingest`. A KenLM binary file "
+            "cannot be read; import the ARPA file that it was built from."
+        )
+    counts = [(int(n), int(count)) for n, count in re.findall(r"(\d+)\s*=\s*(\d+)", header[1])]
+    line = block.count("\n", 0, header.end()) + 1
+    if [n for n, _ in counts] != list(range(1, len(counts) + 1)) or len(counts) > MAX_ORDER:
+        raise InputError(
+            f"{name}, line {line - 1}: the header must list the orders 1, 2, ... up to at most {MAX_ORDER}."
+        )
+    rest = block[header.end() :]
+    return [count for _, count in counts], TextBlock(rest, rest.encode(), line)
+
+
+def _pieces(blocks: Iterator[TextBlock], order: int, name: str) -> Iterator[_Piece]:
+    """Runs of lines within one section. Each section has at least one, and so has the last order."""
+    n = 0
+    for block in blocks:
+        utf8, line, start = block.utf8, block.first_line, 0
+        for begin, end, heading in _headings(utf8):
+            if n:
+                yield _Piece(n, line, utf8[start:begin])
+            line += utf8.count(b"\n", start, begin)
+            section = _SECTION.fullmatch(heading)
+            if section and not section[1]:
+                yield _Piece(order, line, b"")
+                for _ in blocks:  # a compressed file's checksum comes last
+                    pass
+                return
+            if not section or not n < int(section[1]) <= order:
+                raise InputError(
+                    f"{name}, line {line:,}: the heading {heading[:40]} is out of place."
+                )
+            n, start = int(section[1]), end
+        yield _Piece(n, line, utf8[start:])
+    line += utf8.count(b"\n", start)
+    raise InputError(f"{name}, line {line:,}: the file stops without \\end\\. It may be cut short.")
+
+
+def _headings(utf8: bytes) -> Iterator[tuple[int, int, str]]:
+    """The lines that start with a backslash."""
+    found = utf8.find(b"\\")
+    while found >= 0:
+        begin, end = utf8.rfind(b"\n", 0, found) + 1, utf8.find(b"\n", found)
+        end = len(utf8) if end < 0 else end
+        if not utf8[begin:found].strip():
+            yield begin, end, utf8[found:end].decode().strip()
+        found = utf8.find(b"\\", end)
+
+
+class _Parser:
+    def __init__(self, unigrams: list[_Piece], name: str) -> None:
+        self._name = name
+        split = Whitespace().split
+        lines = (split(line) for piece in unigrams for line in piece.lines)
+        spelled = dict.fromkeys(fields[1] for fields in lines if len(fields) > 1)
+        # Some tools write <UNK>, <S> and </S>.
+        renamed = {w.upper(): w for w in SPECIAL_WORDS if w not in spelled and w.upper() in spelled}
+        listed = strings_of(renamed.get(word, word) for word in spelled)
+        self.words, (_, self._ids) = unite_vocabularies([strings_of(SPECIAL_WORDS), listed])
+        self.notes = [f"Read {written} as {word}." for written, word in renamed.items()]
+        self.notes += [
+            f"The file has no {word}, so {what} gets the log10 probability {LOG10_OF_MISSING}, as in KenLM."
+            for word, what in ((UNK, "an unknown word"), (EOS, "the end of a sentence"))
+            if word not in spelled and word.upper() not in renamed
+        ]
+        blob, offsets = string_parts(strings_of(spelled))
+        self._vocabulary = new_table(len(offsets)), blob, offsets
+        fill_table(blob, offsets, self._vocabulary[0])
+
+    def entries(
+        self, pieces: Iterator[_Piece], n: int, promised: int, workspace: Workspace
+    ) -> Entries:
+        columns = [workspace.column(promised * n, np.int32)]
+        columns += [workspace.column(promised, np.float32) for _ in range(2)]
+        line = 1
+        for line, *parts in ordered_map(self._parse, pieces, workspace.budget.threads):  # noqa: B007
+            for column, part in zip(columns, parts, strict=True):
+                column.append(part)
+        if columns[1].length != promised:
+            raise InputError(
+                f"{self._name}, line {line:,}: the header promises {promised:,} {n}-grams, but there "
+                f"are {columns[1].length:,}. The file may be damaged, or edited by hand."
+            )
+        ids, *fields = (column.finish() for column in columns)
+        return Entries(ids.reshape(-1, n), fields)
+
+    def _parse(self, piece: _Piece) -> tuple[int, Array, Array, Array]:
+        data = np.frombuffer(piece.utf8, np.uint8)
+        # A line has at least two bytes for each field.
+        most = len(data) // (2 * piece.n + 2) + 2
+        ids, digits = np.empty(most * piece.n, np.int32), np.empty(len(data) + most, np.uint8)
+        ends = np.zeros(2 * most + 1, np.int64)
+        status, rows, lines = _split_entries(
+            data, piece.n, *self._vocabulary, self._ids, ids, digits, ends
+        )
+        if status == _FIELD_COUNT:
+            raise self._error(
+                piece, rows, f"needs a probability, {piece.n} words and at most a backoff"
+            )
+        if status == _UNKNOWN_WORD:
+            raise self._error(piece, rows, "has a word that is not among the 1-grams")
+        numbers = self._numbers(piece, strings_from(digits, ends[: 2 * rows + 1]))
+        ids = ids[: rows * piece.n]
+        log10_probs, log10_backoffs = np.minimum(numbers[0::2], 0), numbers[1::2]
+        log10_probs[ids[piece.n - 1 :: piece.n] == BOS_ID] = -np.inf
+        return piece.first_line + lines, ids, log10_probs, log10_backoffs
+
+    def _numbers(self, piece: _Piece, written: pa.Array) -> Array:
+        """Each line's probability, then its backoff."""
+        try:
+            numbers = to_numpy(written.cast(pa.float32())).copy()
+        except pa.ArrowInvalid:
+            numbers = np.array(list(map(_number_or_nan, written.to_pylist())), np.float32)
+        wrong = np.isnan(numbers) | (numbers > -LOG10_OF_ZERO / 10)
+        wrong[0::2] |= numbers[0::2] > _LARGEST_LOG10
+        if wrong.any():
+            place = int(wrong.argmax())
+            what = "log10 backoff" if place % 2 else "log10 probability"
+            raise self._error(
+                piece, place // 2, f"has {written[place].as_py()[:30]!r} for its {what}"
+            )
+        numbers[numbers <= LOG10_OF_ZERO] = -np.inf
+        return numbers
+
+    def _error(self, piece: _Piece, row: int, problem: str) -> InputError:
+        split = Whitespace().split
+        lines = [(i, line) for i, line in enumerate(piece.lines) if split(line)]
+        number, line = lines[row]
+        return InputError(
+            f"{self._name}, line {piece.first_line + number:,}: {line[:80]!r} {problem}."
+        )
+
+
+def _number_or_nan(text: str) -> float:
+    try:
+        return min(max(float(text), -1e30), 1e30) if text.lower() != "nan" else np.nan
+    except ValueError:
+        return np.nan
+
+
+@kernel
+def _split_entries(
+    data: Bytes,
+    n: int,
+    table: Table,
+    blob: Bytes,
+    offsets: Offsets,
+    word_ids: Ids,
+    ids: Ids,
+    digits: Bytes,
+    ends: Offsets,
+) -> tuple[int, int, int]:
+    """Look up each line's words, and copy out its two numbers. Returns a status, rows and lines."""
+    rows = lines = fields = written = position = 0
+    while position <= len(data):
+        kind = BYTE_KINDS[data[at(position)]] if position < len(data) else LINE_BYTE
+        if kind != WORD_BYTE:
+            if kind == LINE_BYTE and fields:
+                if fields <= n:
+                    return _FIELD_COUNT, rows, lines
+                if fields == n + 1:
+                    digits[written] = ord("0")
+                    written += 1
+                ends[2 * rows + 2] = written
+                rows, fields = rows + 1, 0
+            lines += int(kind == LINE_BYTE)
+            position += 1
+        elif fields > n + 1:
+            return _FIELD_COUNT, rows, lines
+        elif 0 < fields <= n:
+            end, key = scan_word(data, position, len(data))
+            found, _ = find_word(table, blob, offsets, data, position, end, key)
+            if found == MISSING:
+                return _UNKNOWN_WORD, rows, lines
+            ids[at(rows * n + fields - 1)] = word_ids[at(found)]
+            position, fields = end, fields + 1
+        else:
+            while position < len(data) and BYTE_KINDS[data[at(position)]] == WORD_BYTE:
+                digits[at(written)] = data[at(position)]
+                position, written = position + 1, written + 1
+            if not fields:
+                ends[2 * rows + 1] = written
+            fields += 1
+    return _OK, rows, lines - 1

@@ -1,0 +1,101 @@
+"""Write a model as ARPA, or the counts as text or Parquet."""
+
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lmstore.errors import UsageError
+from lmstore.io.outputs import open_output, write_parquet
+from lmstore.io.tables import table_format
+from lmstore.ngrams.phrases import TEXT_ROWS, count_tables, phrases_of, text_scalar
+from lmstore.ngrams.trie import Level, NgramValues, row_blocks, word_columns
+from lmstore.runtime.arrays import Array, string_parts, to_arrow
+from lmstore.runtime.budget import Budget
+from lmstore.runtime.compiling import expect_work
+from lmstore.runtime.workspace import Workspace
+from lmstore.scoring.implied import fill_unlisted
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.settings import Resources
+from lmstore.storage.reading import read_levels, read_model
+from lmstore.text.symbols import BOS_ID
+
+# ARPA has no minus infinity. By convention <s> gets -99. A true zero gets a value of its own, so
+# that reading the file back can restore it.
+LOG10_OF_START, LOG10_OF_ZERO = -99, -999
+
+
+def write_arpa(file: IO[bytes], model: StoredModel, workspace: Workspace) -> None:
+    levels, values = read_model(model.snapshot, model.entry, workspace)
+    fill_unlisted(model.lookup, levels, values)
+    counts = "".join(f"ngram {n}={len(level)}\n" for n, level in enumerate(levels, 1))
+    file.write(f"\\data\\\n{counts}".encode())
+    for n, numbers in enumerate(values, 1):
+        file.write(f"\n\\{n}-grams:\n".encode())
+        lines = partial(_arpa_lines, model.words, levels[:n], numbers)
+        file.writelines(
+            workspace.map(f"Writing {n}-grams", lines, row_blocks(len(levels[n - 1]), TEXT_ROWS))
+        )
+    file.write(b"\n\\end\\\n")
+
+
+def _arpa_lines(
+    words: pa.Array, levels: list[Level], values: NgramValues, rows: slice
+) -> memoryview:
+    columns = word_columns(levels, rows)
+    log10_probs = values.log10_probs[rows].copy()
+    log10_probs[columns[-1] == BOS_ID] = LOG10_OF_START
+    # Rounding can leave a certain word a hair above 0, which KenLM refuses.
+    fields = [_decimal(np.minimum(log10_probs, 0)), phrases_of(words, columns)]
+    if len(values.log10_backoffs):
+        fields.append(_decimal(values.log10_backoffs[rows]))
+    return _lines(fields)
+
+
+def _decimal(numbers: Array) -> pa.Array:
+    """The shortest digits that read back as the same 32-bit number."""
+    return to_arrow(np.maximum(numbers, np.float32(LOG10_OF_ZERO))).cast(pa.large_string())
+
+
+def _lines(fields: list[pa.Array]) -> memoryview:
+    last = pc.binary_join_element_wise(fields[-1], text_scalar(""), text_scalar("\n"))
+    data, bounds = string_parts(pc.binary_join_element_wise(*fields[:-1], last, text_scalar("\t")))
+    return data[: bounds[-1]].data
+
+
+def write_count_lines(file: IO[bytes], tables: Iterator[pa.Table]) -> None:
+    for table in tables:
+        file.write(
+            _lines([table["ngram"].chunk(0), table["count"].chunk(0).cast(pa.large_string())])
+        )
+
+
+def export_file(model: StoredModel, path: Path, counts: bool, resources: Resources) -> None:
+    snapshot, kind = model.snapshot, table_format(path)
+    if counts or kind:
+        snapshot.catalog.require_counts("export counts")
+        if kind not in (None, "tsv", "parquet"):
+            raise UsageError(f"Cannot export to {path.name}. Counts go to .tsv or .parquet.")
+    else:
+        model.entry.require_probabilities(
+            "be written as ARPA, which has no weight for unseen contexts"
+        )
+    expect_work(sum(model.entry.ngrams))
+    folder = Path(resources.temp_dir or tempfile.gettempdir())
+    workspace = Workspace(Budget.of(resources.memory), folder)
+    with (
+        snapshot.limited(workspace.budget.duckdb_bytes if resources.memory else None),
+        open_output(path, [snapshot.path]) as file,
+    ):
+        if not (counts or kind):
+            write_arpa(file, model, workspace)
+            return
+        tables = count_tables(
+            model.words, read_levels(snapshot, snapshot.catalog.order, workspace), workspace
+        )
+        (write_parquet if kind == "parquet" else write_count_lines)(file, tables)

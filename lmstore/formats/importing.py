@@ -1,0 +1,63 @@
+"""Make a store from an ARPA file or a file of counts."""
+
+import logging
+from pathlib import Path
+
+import pyarrow as pa
+
+from lmstore.building.counts import Counts, write_counts
+from lmstore.building.recipes import Recipe
+from lmstore.formats.arpa_reader import read_arpa
+from lmstore.formats.arpa_sorting import sort_entries
+from lmstore.formats.count_files import read_count_file
+from lmstore.io.files import display_name
+from lmstore.ngrams.count_sorting import sort_counts
+from lmstore.ngrams.vocabulary import VocabularyRule
+from lmstore.settings import DEFAULT_MODEL
+from lmstore.smoothing.methods import Method
+from lmstore.smoothing.parameters import Given
+from lmstore.storage.ledger import counts_source
+from lmstore.storage.tables import write_ngrams, write_values
+from lmstore.storage.writing import Draft
+from lmstore.text.tokenizers import Tokenizer
+
+log = logging.getLogger("lmstore")
+
+_SAMPLED_WORDS = 1000
+
+
+def import_arpa(draft: Draft, path: Path, tokenizer: Tokenizer, encoding: str) -> None:
+    arpa = read_arpa(path, encoding, draft.workspace)
+    levels, values = sort_entries(arpa, display_name(path), draft.workspace)
+    arpa.orders.clear()
+    for note in arpa.notes:
+        log.warning("%s", note)
+    _warn_of_misfit(arpa.words, tokenizer)
+    write_ngrams(draft, arpa.words, levels, tokenizer)
+    write_values(draft, values, DEFAULT_MODEL, "arpa", True, {}, arpa.notes)
+
+
+def import_counts(
+    draft: Draft, path: Path, tokenizer: Tokenizer, encoding: str, method: Method, param: Given
+) -> None:
+    name = display_name(path)
+    words, levels = sort_counts(
+        read_count_file(path, encoding), name, VocabularyRule(), draft.workspace
+    )
+    _warn_of_misfit(words, tokenizer)
+    recipe = Recipe.new(DEFAULT_MODEL, method, len(levels), param, is_default=True)
+    sources = [counts_source(name, words, levels)]
+    write_counts(draft, Counts(words, levels, tokenizer, False, sources), [recipe])
+
+
+def _warn_of_misfit(words: pa.Array, tokenizer: Tokenizer) -> None:
+    sample = words[:: len(words) // _SAMPLED_WORDS + 1].to_pylist()
+    lost = [word for word in sample if tokenizer.split(word) != [word]]
+    if len(lost) > len(sample) / 10:
+        log.warning(
+            "The %s tokenizer never yields about %d%% of the file's words, such as %r. Consider "
+            "--keep-case or --tokenizer whitespace.",
+            tokenizer.name,
+            100 * len(lost) / len(sample),
+            lost[len(lost) // 2],
+        )

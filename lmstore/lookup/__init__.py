@@ -1,1 +1,0 @@
-"""From token ids to scores, by SQL or by the index."""

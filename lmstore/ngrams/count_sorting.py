@@ -1,0 +1,189 @@
+"""From unsorted n-grams with counts to a trie.
+
+Repeated n-grams are added up. One that is missing though a longer one contains it gets the count
+that the longer ones imply: the larger of the sums over what follows it and over what precedes it.
+"""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.errors import InputError
+from lmstore.ngrams.sorting import Entries, Sorter
+from lmstore.ngrams.trie import Level, context_blocks, row_blocks, word_columns
+from lmstore.ngrams.vocabulary import VocabularyRule, choose_vocabulary
+from lmstore.runtime.arrays import (
+    Array,
+    Ids,
+    integer_type,
+    look_up,
+    offsets_of,
+    strings_of,
+    to_numpy,
+)
+from lmstore.runtime.threads import ordered_map
+from lmstore.runtime.workspace import Column, Workspace
+from lmstore.settings import MAX_ORDER
+from lmstore.text.sentences import number_chunks
+from lmstore.text.symbols import BOS_ID, EOS_ID, SPECIAL_WORDS
+
+log = logging.getLogger("lmstore")
+
+_LARGEST_TOTAL = 2**62
+
+
+def sort_counts(
+    tables: Iterable[pa.Table],
+    name: str,
+    rule: VocabularyRule,
+    workspace: Workspace,
+    order: int = 0,
+) -> tuple[pa.Array, list[Level]]:
+    """The vocabulary and the trie, of at least the given order."""
+    words, orders = _number_words(tables, name, rule, workspace, order)
+    totals = [_total(entries.fields[0], name) for entries in orders]
+    if not any(totals):
+        raise InputError(f"There are no counts in {name}.")
+    for entries in orders[1:]:
+        _refuse_inner_markers(entries.ids, words, name)
+    unigrams = np.zeros(len(words), np.int64)
+    np.add.at(unigrams, orders[0].ids[:, 0], orders[0].fields[0])
+    sorter = Sorter(orders, len(words), [0], _add_repeats, workspace)
+    orders.clear()
+    counts = [unigrams, *(fields[0] for fields in sorter.fields[1:])]
+    for n in range(len(counts) - 1, 0, -1):
+        _derive(sorter, n, counts[n - 1], counts[n], words, name)
+        totals.append(_total(counts[n - 1], name))
+    if unigrams.sum() == unigrams[BOS_ID]:
+        raise InputError(f"There are no counts in {name}, apart from <s>.")
+    if not unigrams[EOS_ID]:
+        log.warning("%s has no </s>, so the end of a sentence scores as an unseen word.", name)
+    levels = []
+    for level, wide in zip(sorter.levels, counts, strict=True):
+        narrow = workspace.zeros(len(level), integer_type(max(totals)))
+        for rows in row_blocks(len(level)):
+            narrow[rows] = wide[rows]
+            workspace.release_pages()
+        levels.append(replace(level, counts=narrow))
+    return words, levels
+
+
+def _number_words(
+    tables: Iterable[pa.Table], name: str, rule: VocabularyRule, workspace: Workspace, order: int
+) -> tuple[pa.Array, list[Entries]]:
+    """Each table numbers its own words at first, so that tables need not wait for each other."""
+    columns = [
+        (workspace.column(None, np.int32), workspace.column(None, np.int64))
+        for _ in range(MAX_ORDER)
+    ]
+    word_lists, weights = [strings_of(SPECIAL_WORDS)], [np.zeros(len(SPECIAL_WORDS), np.int64)]
+    spans: list[tuple[int, int, slice]] = []
+    for own_words, own_weights, parts in ordered_map(_split, tables, workspace.budget.threads):
+        for n, (ids, counts) in parts.items():
+            if n > MAX_ORDER:
+                raise InputError(
+                    f"{name} has an n-gram of {n} words, past the limit of {MAX_ORDER}."
+                )
+            first = columns[n - 1][0].length
+            spans.append((len(word_lists), n, slice(first, first + len(ids))))
+            columns[n - 1][0].append(ids)
+            columns[n - 1][1].append(counts)
+            order = max(order, n)
+        word_lists.append(own_words)
+        weights.append(own_weights)
+    words, word_ids = _choose_words(word_lists, np.concatenate(weights), rule)
+    starts = offsets_of(np.array(list(map(len, word_lists))))
+    orders = [_entries(n, *pair) for n, pair in enumerate(columns[: max(order, 1)], 1)]
+
+    def renumber(span: tuple[int, int, slice]) -> None:
+        table, n, places = span
+        ids = orders[n - 1].ids.reshape(-1)[places]
+        look_up(ids, word_ids[starts[table] :], ids)
+
+    workspace.run("Numbering words", renumber, spans)
+    return words, orders
+
+
+def _entries(n: int, ids: Column, counts: Column) -> Entries:
+    return Entries(ids.finish().reshape(-1, n), [counts.finish()])
+
+
+def _split(table: pa.Table) -> tuple[pa.Array, Array, dict[int, tuple[Ids, Array]]]:
+    """The table's distinct words, their unigram counts, and per order its ids and counts."""
+    words, ids, lengths = number_chunks(table["ngram"].cast(pa.large_string()).combine_chunks())
+    counts = to_numpy(table["count"])
+    lengths_by_id = np.repeat(lengths * (counts > 0), lengths)
+    orders = np.flatnonzero(np.bincount(lengths[counts > 0])[1:]) + 1
+    parts = {
+        n: (ids[lengths_by_id == n], counts[(lengths == n) & (counts > 0)]) for n in orders.tolist()
+    }
+    weights = np.bincount(*parts[1], len(words)) if 1 in parts else np.zeros(len(words))
+    return words, np.minimum(weights, 1e12).astype(np.int64), parts
+
+
+def _choose_words(
+    word_lists: list[pa.Array], weights: Array, rule: VocabularyRule
+) -> tuple[pa.Array, Ids]:
+    """A word counts as at least 1 here, so that it is not dropped as unused."""
+    encoded = pa.concat_arrays(word_lists).dictionary_encode()
+    places, totals = to_numpy(encoded.indices), np.zeros(len(encoded.dictionary), np.int64)
+    np.add.at(totals, places, weights)
+    words, ids, _ = choose_vocabulary([encoded.dictionary], np.maximum(totals, 1), rule)
+    return words, ids[places]
+
+
+def _total(counts: Array, name: str) -> int:
+    if (total := counts.sum(dtype=np.float64)) > _LARGEST_TOTAL:
+        raise InputError(f"The counts in {name} add up to {total:,.0f}, past the limit of 2^62.")
+    return int(total)
+
+
+def _refusal(ids: Iterable[int], words: pa.Array, name: str, problem: str) -> InputError:
+    return InputError(f"{name}: {' '.join(words[int(i)].as_py() for i in ids)!r} {problem}")
+
+
+def _refuse_inner_markers(ids: Array, words: pa.Array, name: str) -> None:
+    for rows in row_blocks(len(ids)):
+        misplaced = (ids[rows, 1:] == BOS_ID) | (ids[rows, :-1] == EOS_ID)
+        if misplaced.any():
+            problem = "has a sentence marker inside it. Count with one <s> and one </s> a sentence."
+            raise _refusal(ids[rows][misplaced.any(axis=1).argmax()], words, name, problem)
+
+
+def _add_repeats(entries: Entries, is_first: Array) -> list[Array]:
+    return [np.add.reduceat(entries.fields[0], np.flatnonzero(is_first))]
+
+
+def _derive(
+    sorter: Sorter, n: int, counts: Array, longer: Array, words: pa.Array, name: str
+) -> None:
+    """Fill in the counts of order n that are 0, and check the others."""
+    level, workspace, derived = sorter.levels[n], sorter.workspace, 0
+    before = workspace.zeros(len(counts), np.int64)
+    for rows in row_blocks(0 if counts.all() else len(level)):
+        np.add.at(before, sorter.suffixes[n][rows], longer[rows])
+        workspace.release_pages()
+    for block in context_blocks(level) if len(counts) else ():
+        own = counts[block.contexts]
+        after = np.diff(offsets_of(longer[block.rows])[block.starts(level)])
+        if (is_rarer := (own > 0) & (own < after)).any():
+            row = block.contexts.start + int(is_rarer.argmax())
+            ids = np.concatenate(word_columns(sorter.levels[:n], slice(row, row + 1)))
+            problem = (
+                "has a lower count than the n-grams that extend it. Are these from one corpus?"
+            )
+            raise _refusal(ids, words, name, problem)
+        missing = np.flatnonzero(own == 0)
+        own[missing] = np.maximum(after[missing], before[block.contexts][missing])
+        derived += int(np.count_nonzero(own[missing]))
+        workspace.release_pages()
+    if derived:
+        log.warning(
+            "Derived %s %d-grams from longer ones. Occurrences that no longer n-gram covers, as in "
+            "very short sentences, are not counted.",
+            f"{derived:,}",
+            n,
+        )

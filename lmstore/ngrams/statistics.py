@@ -1,0 +1,96 @@
+"""A trie of counts in; the statistics that smoothing formulas take out.
+
+`schema/private/estimates.sql` derives the same statistics by joins. Here they are lined up with
+the rows, so that fitting needs no join and no sort.
+"""
+
+import functools
+
+import numpy as np
+
+from lmstore.ngrams.trie import Level, row_blocks, suffix_rows
+from lmstore.runtime.arrays import Array, Integers, tally
+from lmstore.runtime.compiling import kernel
+from lmstore.runtime.workspace import Workspace
+from lmstore.text.symbols import BOS_ID
+
+LARGEST_COUNT_OF_COUNTS = 6
+
+
+class Statistics:
+    """What follows from the counts alone. Models that are fitted together share it."""
+
+    def __init__(self, levels: list[Level], workspace: Workspace) -> None:
+        self.levels = levels
+        self.workspace = workspace
+        self._suffixes: list[Integers] = [np.zeros(len(levels[0]), np.int32)]
+
+    @property
+    def predictable_words(self) -> int:
+        return len(self.levels[0]) - 1
+
+    def suffixes(self, n: int) -> Integers:
+        """For each n-gram, the row in the level below of its last n - 1 words."""
+        while len(self._suffixes) < n:
+            known = len(self._suffixes)
+            rows = suffix_rows(self.levels[: known + 1], self._suffixes[-1], self.workspace)
+            self._suffixes.append(rows)
+        return self._suffixes[n - 1]
+
+    def counts(self, n: int, continuation: bool) -> Integers:
+        """Raw counts, or how many distinct words precede each n-gram. `<s>` alone has none."""
+        raw = self.levels[n - 1].counts
+        assert raw is not None
+        if n == 1 and not continuation:
+            return np.where(self.levels[0].words == BOS_ID, 0, raw)
+        return self._continuations[n - 1] if continuation else raw
+
+    @functools.cached_property
+    def _continuations(self) -> list[Integers]:
+        """For each order below the top. Threads cannot share an order, so each takes its own."""
+        orders = range(len(self.levels) - 1, 0, -1)
+        jobs = [(n, self.suffixes(n + 1)) for n in orders]
+        return list(self.workspace.map("Counting continuations", self._count_preceding, jobs))[::-1]
+
+    def _count_preceding(self, job: tuple[int, Integers]) -> Integers:
+        n, suffixes = job
+        raw = self.counts(n, continuation=False)
+        counts = self.workspace.zeros(len(raw), raw.dtype)
+        for rows in row_blocks(len(suffixes)):
+            tally(suffixes[rows], counts)
+            self.workspace.release_pages()
+        # Nothing precedes <s>, so what starts with it keeps its raw count.
+        starting = self.sentence_starts(n)
+        counts[starting] = raw[starting]
+        return counts
+
+    def sentence_starts(self, n: int) -> slice:
+        """The rows of the n-grams that start with `<s>`."""
+        first, end = (BOS_ID, BOS_ID + 1) if n else (0, 0)
+        for level in self.levels[1:n]:
+            first, end = int(level.starts[first]), int(level.starts[end])
+        return slice(first, end)
+
+    def full_histories(self, n: int, order: int) -> slice:
+        """The contexts of order n that no longer context can extend: the top order's, or after `<s>`."""
+        everything = slice(0, len(self.levels[n - 1].starts) - 1)
+        return everything if n == order else self.sentence_starts(n - 1)
+
+    def counts_of_counts(self, n: int, continuation: bool) -> dict[str, int]:
+        counts = self.counts(n, continuation)
+        blocks = [counts[rows] for rows in row_blocks(len(counts))]
+        parts = self.workspace.map(f"Estimating {n}-grams", _count_counts, blocks)
+        totals = sum(parts, np.zeros(LARGEST_COUNT_OF_COUNTS + 1, np.int64))
+        return {f"t{r}" if r else "tokens": int(total) for r, total in enumerate(totals)}
+
+
+@kernel
+def _count_counts(counts: Integers) -> Array:
+    """The sum, and then how many are 1, 2, ..."""
+    totals = np.zeros(LARGEST_COUNT_OF_COUNTS + 1, np.int64)
+    for r in range(len(totals)):
+        total = 0
+        for i in range(len(counts)):
+            total += int(counts[i] == r) if r else int(counts[i])
+        totals[r] = total
+    return totals

@@ -1,0 +1,1 @@
+"""What every layer runs on: arrays, compiled kernels, threads, memory and DuckDB."""

@@ -1,0 +1,143 @@
+"""The array types that pass between the stages, and the basic operations on them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lmstore.runtime.compiling import at, kernel, prefetch
+
+Array = NDArray[Any]
+Bytes = NDArray[np.uint8]
+Ids = NDArray[np.int32]
+Floats = NDArray[np.float64]
+# 32 bits wide where the values fit, else 64.
+Integers = NDArray[np.signedinteger[Any]]
+
+# The rows that DuckDB stores and scans as one. So many 32-bit values just fill two of its blocks.
+ROW_GROUP = 129_024
+
+_LARGEST_INT32 = 2**31 - 1
+_SHORT_RUN = 8
+_CACHED_VALUES = 2**16
+
+
+def integer_type(largest: int) -> type[np.signedinteger[Any]]:
+    return np.int32 if largest <= _LARGEST_INT32 else np.int64
+
+
+def offsets_of(sizes: Array) -> NDArray[np.int64]:
+    """Where each of the consecutive runs starts, and where the last one ends."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def as_log10(probabilities: Floats) -> Array:
+    """In 32 bits, as they are stored."""
+    logs = np.empty(len(probabilities), np.float32)
+    with np.errstate(divide="ignore"):
+        for first in range(0, len(logs), _CACHED_VALUES):
+            part = slice(first, first + _CACHED_VALUES)
+            # The natural logarithm takes half the time.
+            np.multiply(np.log(probabilities[part]), 1 / np.log(10), out=logs[part])
+    return logs
+
+
+def nullable(values: Array) -> pa.Array:
+    """The values as an Arrow array, with null for NaN."""
+    is_missing = np.isnan(values)
+    if not is_missing.any():
+        return to_arrow(values)
+    buffers = np.packbits(~is_missing, bitorder="little"), np.ascontiguousarray(values)
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), list(map(pa.py_buffer, buffers)))
+
+
+def to_arrow(values: Array) -> pa.Array:
+    """Wrap numbers without a copy. `pa.array` would import pandas, which takes half a second."""
+    if values.dtype == np.bool_:
+        buffer = np.packbits(values, bitorder="little")
+    else:
+        buffer = np.ascontiguousarray(values)
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(buffer)])
+
+
+def to_table(columns: Mapping[str, Array | pa.Array]) -> pa.Table:
+    arrays = [to_arrow(c) if isinstance(c, np.ndarray) else c for c in columns.values()]
+    return pa.Table.from_arrays(arrays, list(columns))
+
+
+def to_numpy(values: pa.Array | pa.ChunkedArray) -> Array:
+    """A read-only view of a column of numbers without nulls."""
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    return np.from_dlpack(values)
+
+
+def string_parts(strings: pa.Array) -> tuple[Bytes, NDArray[np.int64]]:
+    """The bytes of a `large_string` array, and each string's offset in them."""
+    _, offsets, data = strings.buffers()
+    first = strings.offset
+    return (
+        np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8),
+        np.frombuffer(memoryview(offsets).toreadonly(), np.int64)[first : first + len(strings) + 1],
+    )
+
+
+def strings_from(data: Bytes, offsets: NDArray[np.int64]) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def strings_of(words: Iterable[str]) -> pa.Array:
+    encoded = [word.encode() for word in words]
+    sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
+    return strings_from(np.frombuffer(b"".join(encoded), np.uint8), offsets_of(sizes))
+
+
+# NumPy's `take` and `bincount` would first copy their keys to 64 bits, and hold the GIL.
+@kernel
+def look_up(keys: Integers, table: Array, values: Array) -> None:
+    for i in range(len(keys)):
+        prefetch(table, keys[min(i + 32, len(keys) - 1)])
+        values[i] = table[at(keys[i])]
+
+
+@kernel
+def tally(keys: Integers, counts: Integers) -> None:
+    for i in range(len(keys)):
+        prefetch(counts, keys[min(i + 32, len(keys) - 1)])
+        counts[at(keys[i])] += 1
+
+
+def take(table: Array, keys: Integers) -> Array:
+    values = np.empty(len(keys), table.dtype)
+    look_up(keys, table, values)
+    return values
+
+
+def repeated(values: Array, starts: Integers) -> Array:
+    """Each value for the length of its run. The runs are cut at `starts`, which begin with 0."""
+    filled = np.empty(int(starts[-1]) + _SHORT_RUN, values.dtype)
+    _fill_runs(filled, values, starts)
+    return filled[:-_SHORT_RUN]
+
+
+def owners_of(starts: Integers) -> Ids:
+    """The run that each element is in."""
+    return repeated(np.arange(len(starts) - 1, dtype=np.int32), starts)
+
+
+@kernel
+def _fill_runs(filled: Array, values: Array, starts: Integers) -> None:
+    for run in range(len(values)):
+        start, value = int(starts[run]), values[run]
+        # Writing too much is cheaper than a branch on the length. The next run overwrites it.
+        for i in range(_SHORT_RUN):
+            filled[at(start + i)] = value
+        for i in range(start + _SHORT_RUN, starts[run + 1]):
+            filled[at(i)] = value

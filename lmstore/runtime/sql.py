@@ -1,0 +1,148 @@
+"""The one place that runs SQL, and that renders it from the templates in `schema/`."""
+
+import functools
+import logging
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+from duckdb import DuckDBPyConnection as Connection
+
+if TYPE_CHECKING:
+    import jinja2
+
+log = logging.getLogger("lmstore.sql")
+
+SqlParameters = Sequence[Any] | Mapping[str, Any]
+# By the name of a view or macro, the statement that creates it.
+Definitions = Mapping[str, str]
+
+_CREATE = re.compile(r"^CREATE (VIEW|MACRO) (\w+)(.*?;)$", re.MULTILINE | re.DOTALL)
+# A name that a statement creates is not one that it uses.
+_USED_NAME = re.compile(r"(?<!table )(?<!view )(?<!macro )\b\w+")
+
+
+def quote_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_text(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def each(pattern: str, last: int, separator: str = ", ", first: int = 1) -> str:
+    """`each("w{i}", 3)` is `w1, w2, w3`. The pattern may also use `{previous}` and `{next}`."""
+    return separator.join(
+        pattern.format(i=i, previous=i - 1, next=i + 1) for i in range(first, last + 1)
+    )
+
+
+@functools.cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("lmstore.schema", "."),
+        bytecode_cache=jinja2.FileSystemBytecodeCache(),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(text=quote_text)
+    environment.globals.update(each=each)
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(f"{template}.sql").render(**values)
+
+
+def created_by(script: str) -> list[tuple[str, str, str]]:
+    """The kind, the name and the rest of each CREATE VIEW and CREATE MACRO in a rendered template."""
+    return _CREATE.findall(script)
+
+
+def as_temporary(script: str) -> Definitions:
+    return {
+        name: f"CREATE TEMP {kind} IF NOT EXISTS {name}{rest}"
+        for kind, name, rest in created_by(script)
+    }
+
+
+def define(cursor: Connection, definitions: Definitions, sql: str, defined: set[str]) -> None:
+    """Give the cursor the views and macros that the SQL uses, unless they are among `defined`."""
+    for name in _USED_NAME.findall(sql.lower()):
+        if name in definitions and name not in defined:
+            define(cursor, definitions, definitions[name].partition(name)[2], defined)
+            cursor.execute(definitions[name])
+            defined.add(name)
+
+
+class Database:
+    """A DuckDB instance with a cursor for each thread. A query may use any of its `definitions`."""
+
+    def __init__(self, connection: Connection, search_path: str = "") -> None:
+        self.connection = connection
+        self._search_path = search_path
+        self._threads = threading.local()
+
+    @functools.cached_property
+    def definitions(self) -> dict[str, str]:
+        return {}
+
+    def new_cursor(self, search_path: str) -> Connection:
+        return self.connection.cursor().execute(f"SET search_path = '{search_path}'")
+
+    @property
+    def cursor(self) -> Connection:
+        if not hasattr(self._threads, "cursor"):
+            self._threads.cursor, self._threads.defined = self.new_cursor(self._search_path), set()
+        return self._threads.cursor  # type: ignore[no-any-return]
+
+    def translated_errors(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    @contextmanager
+    def _running(self, sql: str, inputs: Mapping[str, Any]) -> Iterator[Connection]:
+        log.debug("%s", sql)
+        with self.translated_errors():
+            cursor = self.cursor
+            define(cursor, self.definitions, sql, self._threads.defined)
+            for name, table in inputs.items():
+                cursor.register(name, table)
+            yield cursor
+            for name in inputs:
+                cursor.unregister(name)
+
+    def rows(self, sql: str, parameters: SqlParameters = (), **inputs: Any) -> list[Any]:
+        """The query may name the `inputs`, which are Arrow tables."""
+        with self._running(sql, inputs) as cursor:
+            return cursor.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str, parameters: SqlParameters = ()) -> Any:
+        return self.rows(sql, parameters)[0][0]
+
+    def table(self, sql: str, parameters: SqlParameters = (), **inputs: Any) -> Any:
+        """Like `rows`, as an Arrow table."""
+        with self._running(sql, inputs) as cursor:
+            return cursor.sql(sql, params=parameters or None).to_arrow_table()
+
+    def batches(self, sql: str, rows: int) -> Iterator[Any]:
+        """The result as a stream of Arrow batches."""
+        with self._running(sql, {}) as cursor, cursor.sql(sql).to_arrow_reader(rows) as reader:
+            yield from reader
+
+
+def scratch_database() -> Database:
+    """An empty database, for running a tokenizer's rules or a method's formulas."""
+    return _scratch_database(os.getpid())
+
+
+@functools.cache
+def _scratch_database(process: int) -> Database:
+    """One per process, because a connection does not survive a fork."""
+    return Database(duckdb.connect(config={"threads": 1, "temp_directory": ""}))

@@ -1,0 +1,1 @@
+"""From words to probabilities, through one lookup."""

@@ -1,0 +1,148 @@
+"""The one place that chooses between SQL and the index. `docs/embedding.md` states the rule."""
+
+import logging
+import math
+import threading
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lmstore.errors import UsageError
+from lmstore.scoring.lookup import Lookup
+from lmstore.scoring.sql_lookup import SqlLookup
+from lmstore.settings import Resources
+from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.sidecars import index_path
+from lmstore.storage.snapshot import Snapshot
+from lmstore.text.symbols import BOS
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from lmstore.runtime.arrays import Bytes, Floats, Ids
+
+log = logging.getLogger("lmstore")
+
+MODES = ("auto", "sql", "index")
+
+# Once a model has been asked more than this, an index that is on disk takes over from SQL.
+OPEN_AFTER_CALLS, OPEN_AFTER_TOKENS = 2, 100
+# Once it has been asked more than this, a missing index is built.
+BUILD_AFTER_CALLS, BUILD_AFTER_TOKENS = 20, 100_000
+# Before a text is split, so many of its bytes count as a token.
+BYTES_PER_TOKEN = 4
+_INDEX_BYTES_PER_NGRAM = 16
+
+
+class ChoosingLookup(Lookup):
+    """Hands each call to SQL or to an index.
+
+    The model has an index at its own order. Where the stored values do not hold the answers for
+    short histories, it has one more at each lower order, which is chosen by the same rule.
+    """
+
+    def __init__(self, snapshot: Snapshot, entry: ModelEntry, mode: str) -> None:
+        if mode not in MODES:
+            raise UsageError(f"There is no lookup {mode!r}. Choose one of {', '.join(MODES)}.")
+        super().__init__(entry)
+        self._snapshot, self._mode, self._sql = snapshot, mode, SqlLookup(snapshot, entry)
+        recomputes = entry.smoothing and entry.smoothing.recomputes_short_histories
+        self._orders = range(1 if recomputes else entry.max_order, entry.max_order + 1)
+        # By order: the lookup that has been settled on, and what was asked until then.
+        self._settled: dict[int, Lookup] = dict.fromkeys(
+            self._orders if mode == "sql" else (), self._sql
+        )
+        self._calls, self._tokens = Counter[int](), Counter[int]()
+        self._lock = threading.Lock()
+
+    def _choose(self, tokens: int, order: int) -> Lookup:
+        if order not in self._settled:
+            with self._lock:
+                self._calls[order] += 1
+                self._tokens[order] += tokens
+                if order not in self._settled and (lookup := self._settle(order)):
+                    self._settled[order] = lookup
+        return self._settled.get(order, self._sql)
+
+    def _settle(self, order: int) -> Lookup | None:
+        calls, tokens = self._calls[order], self._tokens[order]
+        builds = self._mode == "index" or calls > BUILD_AFTER_CALLS or tokens > BUILD_AFTER_TOKENS
+        opens = calls > OPEN_AFTER_CALLS or tokens > OPEN_AFTER_TOKENS
+        if not builds and not (
+            opens and index_path(self._snapshot.path, self.entry.fingerprint, order).exists()
+        ):
+            return None
+        from lmstore.runtime.budget import allowed_memory
+        from lmstore.scoring.index.file import IndexWriteError
+        from lmstore.scoring.index.keeping import IndexKeeper
+
+        keeper = IndexKeeper(self._snapshot, self.entry, order)
+        if (index := keeper.open()) or not builds:
+            return index
+        if self._mode == "index":
+            return keeper.build_somewhere()
+        # An index that the machine cannot hold would be slower than SQL's scans.
+        if sum(self.entry.ngrams[:order]) * _INDEX_BYTES_PER_NGRAM < allowed_memory() * 0.75:
+            try:
+                return keeper.build_somewhere()
+            except IndexWriteError as error:
+                log.warning("Scoring by SQL. %s", error)
+        return self._sql
+
+    def _order_after(self, history: list[str]) -> int:
+        order = len(history) + 1
+        return order if order in self._orders and BOS not in history else self.entry.max_order
+
+    def build_indexes(self, short_histories: bool, resources: Resources) -> Path:
+        from lmstore.scoring.index.keeping import IndexKeeper
+
+        for order in self._orders if short_histories else self._orders[-1:]:
+            keeper = IndexKeeper(self._snapshot, self.entry, order)
+            index = keeper.build(resources)
+            if self._mode != "sql":
+                self._settled[order] = index
+        return keeper.path
+
+    def is_instant(self, words: list[str], history: list[str]) -> bool:
+        """Whether `log10_prob` would take microseconds."""
+        lookup = self._settled.get(self._order_after(self.recent(history)))
+        return len(words) == 1 and getattr(lookup, "is_warm", False)
+
+    def prepared_for(self, tokens: int) -> Lookup:
+        return self._choose(tokens, self.entry.max_order)
+
+    def word_ids(self, words: "pa.Array") -> "Ids":
+        return self.prepared_for(len(words)).word_ids(words)
+
+    def walk(self, ids: "Ids") -> tuple["Floats", "Bytes"]:
+        return self.prepared_for(len(ids)).walk(ids)
+
+    def score_sentence(self, text: str) -> float:
+        lookup = self.prepared_for(len(text.encode()) // BYTES_PER_TOKEN)
+        if lookup is not self._sql:
+            # Later sentences go straight to the index: this method would add a third to their time.
+            self.score_sentence = lookup.score_sentence  # type: ignore[method-assign]
+        return lookup.score_sentence(text)
+
+    def log10_prob(self, words: list[str], history: list[str]) -> float:
+        if words[-1] == BOS:
+            return -math.inf
+        if words[0] == BOS:
+            return self.log10_prob(words[1:], [BOS])
+        history = self.recent(history)
+        order = self._order_after(history)
+        lookup = self._choose(len(words), order)
+        if lookup is self._sql or order == self.entry.max_order or len(words) == 1:
+            return lookup.log10_prob(words, history)
+        # The next word has a longer history, and so another index.
+        return lookup.log10_prob(words[:1], history) + self.log10_prob(
+            words[1:], history + words[:1]
+        )
+
+    def distribution(self, history: list[str]) -> "Floats":
+        history = self.recent(history)
+        return self._choose(len(history), self._order_after(history)).distribution(history)
+
+    def gap_scores(self, left: "Ids", right: "Ids") -> "Floats":
+        tokens = self.entry.ngrams[0] * (len(left) + 1 + len(right))
+        return self.prepared_for(tokens).gap_scores(left, right)

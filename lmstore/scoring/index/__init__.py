@@ -1,0 +1,1 @@
+"""The lookup on a memory-mapped trie that lies beside the store."""

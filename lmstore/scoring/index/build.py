@@ -1,0 +1,139 @@
+"""Derive the index from a model's stored values."""
+
+import numpy as np
+
+from lmstore.ngrams.trie import BLOCK_ROWS, Level, NgramValues
+from lmstore.runtime.arrays import Array, Ids, Integers, offsets_of, string_parts
+from lmstore.runtime.compiling import expect_work, kernel
+from lmstore.runtime.workspace import Workspace
+from lmstore.scoring.index.file import IndexWriteError, IndexWriter
+from lmstore.scoring.index.layout import (
+    BACKOFF,
+    CHILDREN,
+    EMPTY,
+    MAX_SLOTS,
+    PROB,
+    SLOT_CELLS,
+    WORD,
+    home_of,
+    slot_cells,
+    slots_for,
+)
+from lmstore.scoring.index.short_histories import read_at_order
+from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.reading import read_model, read_words
+from lmstore.storage.snapshot import Snapshot
+from lmstore.text.word_table import fill_table, new_table
+
+
+def write_index(
+    writer: IndexWriter, snapshot: Snapshot, entry: ModelEntry, order: int, workspace: Workspace
+) -> None:
+    """Below the model's own order, the index is for histories of just `order - 1` words."""
+    expect_work(sum(entry.ngrams[:order]))
+    if order < entry.max_order:
+        _write_cells(writer, *read_at_order(snapshot, entry, order, workspace), workspace)
+    else:
+        _write_cells(writer, *read_model(snapshot, entry, workspace), workspace)
+    blob, offsets = string_parts(read_words(snapshot))
+    table = new_table(len(offsets))
+    fill_table(blob, offsets, table)
+    writer.add("unseen", np.array(entry.unseen_log10_backoffs[:order], np.float64))
+    writer.add("table", table)
+    writer.add("blob", blob)
+    writer.add("offsets", offsets)
+    writer.finish()
+
+
+def _write_cells(
+    writer: IndexWriter, levels: list[Level], values: list[NgramValues], workspace: Workspace
+) -> None:
+    """A range of first words owns a run of slots in every order, so ranges are built apart."""
+    order = len(levels)
+    row_cuts = _row_cuts(levels)
+    parts = range(len(row_cuts[0]) - 1)
+
+    def count_slots(part: int) -> list[int]:
+        children = (
+            np.diff(level.starts[cuts[part] : cuts[part + 1] + 1])
+            for level, cuts in zip(levels[1:], row_cuts, strict=False)
+        )
+        return [int(slots_for(sizes).sum(dtype=np.int64)) for sizes in children]
+
+    sizes = np.array(list(workspace.map("Indexing", count_slots, parts)), np.int64)
+    slot_cuts = [row_cuts[0], *map(offsets_of, sizes.T)]
+    if max(cuts[-1] for cuts in slot_cuts) > MAX_SLOTS:
+        raise IndexWriteError(
+            "An order has too many n-grams for the index. Use --lookup sql, or prune."
+        )
+    widths = [slot_cells(n, order) for n in range(1, order + 1)]
+    # One more slot ends each order, to mark the end of its last children.
+    bases = offsets_of(np.array([(c[-1] + 1) * w for c, w in zip(slot_cuts, widths, strict=True)]))
+    writer.reserve("cells", np.uint32, int(bases[-1]))
+    writer.add("bases", bases[:-1])
+    for below, cuts in enumerate(slot_cuts[1:]):
+        last = np.array([EMPTY, 0, 0, cuts[-1]], np.uint32)
+        writer.write("cells", int(bases[below + 1]) - SLOT_CELLS, last)
+
+    def build(part: int) -> None:
+        rows: Array = np.arange(row_cuts[0][part], row_cuts[0][part + 1])
+        for n, (level, numbers, width) in enumerate(zip(levels, values, widths, strict=True), 1):
+            first, end = slot_cuts[n - 1][part : part + 2]
+            if n > 1:
+                contexts, rows = rows, np.full(end - first, -1, np.int64)
+                _place_children(contexts, level.starts, level.words, rows)
+            cells = np.empty(len(rows) * width, np.uint32)
+            _fill_slots(rows, level.words, numbers.log10_probs, width, cells)
+            if n < order:
+                first_child = int(slot_cuts[n][part])
+                _link_slots(rows, numbers.log10_backoffs, levels[n].starts, first_child, cells)
+            writer.write("cells", int(bases[n - 1] + first * width), cells)
+
+    workspace.run("Indexing", build, parts)
+
+
+def _row_cuts(levels: list[Level]) -> list[Array]:
+    """Per level, the rows at which the ranges of first words begin."""
+    firsts = [np.arange(len(levels[0]) + 1)]
+    for level in levels[1:]:
+        firsts.append(level.starts[firsts[-1]].astype(np.int64))
+    before = np.sum(firsts, axis=0)
+    wanted = np.searchsorted(before, np.arange(0, before[-1], 2 * BLOCK_ROWS))
+    # A frequent word is a range of its own, to keep ranges small.
+    cuts = sorted({*wanted.tolist(), *np.maximum(wanted - 1, 0).tolist(), len(levels[0])})
+    return [rows[cuts] for rows in firsts]
+
+
+@kernel
+def _place_children(contexts: Array, starts: Integers, words: Ids, rows: Array) -> None:
+    """Given the row in each slot of one order, or -1, find the row for each slot of the next."""
+    first = 0
+    for i in range(len(contexts)):
+        if contexts[i] >= 0:
+            start, end = int(starts[contexts[i]]), int(starts[contexts[i] + 1])
+            slots = slots_for(end - start)
+            for row in range(start, end):
+                slot = home_of(words[row], slots)
+                while rows[first + slot] >= 0:
+                    slot = slot + 1 if slot + 1 < slots else 0
+                rows[first + slot] = row
+            first += slots
+
+
+@kernel
+def _fill_slots(rows: Array, words: Ids, log10_probs: Array, width: int, cells: Array) -> None:
+    floats = cells.view(np.float32)
+    for slot in range(len(rows)):
+        row = max(rows[slot], 0)
+        cells[slot * width + WORD] = words[row] if rows[slot] >= 0 else EMPTY
+        floats[slot * width + PROB] = log10_probs[row]
+
+
+@kernel
+def _link_slots(rows: Array, backoffs: Array, starts: Integers, child: int, cells: Array) -> None:
+    floats = cells.view(np.float32)
+    for slot in range(len(rows)):
+        row = max(rows[slot], 0)
+        floats[slot * SLOT_CELLS + BACKOFF] = backoffs[row]
+        cells[slot * SLOT_CELLS + CHILDREN] = child
+        child += slots_for(int(starts[row + 1] - starts[row])) * int(rows[slot] >= 0)

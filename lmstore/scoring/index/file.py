@@ -1,0 +1,110 @@
+"""The index on disk: sections of arrays, then a JSON directory with a checksum for every byte."""
+
+import json
+import mmap
+import os
+from contextlib import suppress
+from typing import IO, Any
+
+import numpy as np
+import xxhash
+
+from lmstore.errors import StoreError
+from lmstore.runtime.arrays import Array
+from lmstore.runtime.threads import ordered_map
+from lmstore.runtime.workspace import allocate
+
+_VERSION = 1
+_ALIGNMENT = 64
+_HUGE_PAGE = 2**21
+_CHECKED_BYTES = 2**24
+# The directory's length and checksum end the file.
+_FOOTER_BYTES = 16
+
+
+class IndexWriter:
+    def __init__(self, file: IO[bytes], key: str) -> None:
+        self._file = file
+        self._size = 0
+        self._directory: dict[str, Any] = {
+            "version": _VERSION,
+            "key": key,
+            "sections": {},
+            "checksums": [],
+        }
+
+    def reserve(self, name: str, dtype: Any, length: int) -> None:
+        self._directory["sections"][name] = [self._size, np.dtype(dtype).str, length]
+        self._size += _rounded_up(length * np.dtype(dtype).itemsize, _ALIGNMENT)
+        allocate(self._file, self._size)
+
+    def write(self, name: str, position: int, values: Array) -> None:
+        """Write part of a section. Threads may do so at the same time."""
+        offset = self._directory["sections"][name][0] + position * values.itemsize
+        data = values.view(np.uint8).data
+        for start in range(0, len(data), _CHECKED_BYTES):
+            part = data[start : start + _CHECKED_BYTES]
+            self._write_at(offset + start, part)
+            checksum = xxhash.xxh3_64_intdigest(part)
+            self._directory["checksums"].append([offset + start, len(part), checksum])
+
+    def add(self, name: str, values: Array) -> None:
+        self.reserve(name, values.dtype, len(values))
+        self.write(name, 0, values)
+
+    def finish(self) -> None:
+        directory = json.dumps(self._directory).encode()
+        footer = len(directory).to_bytes(8) + xxhash.xxh3_64_digest(directory)
+        self._file.seek(self._size)
+        self._file.write(directory + footer)
+        self._file.flush()
+
+    def _write_at(self, offset: int, data: memoryview) -> None:
+        start = offset - offset % _HUGE_PAGE
+        length = min(_rounded_up(offset + len(data), _HUGE_PAGE), self._size) - start
+        with mmap.mmap(self._file.fileno(), length, offset=start) as window:
+            _ask_for_huge_pages(window)
+            # Unlike assigning to the window, this lets other threads run.
+            np.frombuffer(window, np.uint8, len(data), offset - start)[:] = data
+
+
+def _rounded_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
+def _ask_for_huge_pages(mapping: mmap.mmap) -> None:
+    """Lookups land all over the file, and with small pages each also misses the CPU's page cache."""
+    with suppress(AttributeError, OSError):
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+
+
+def map_index(file: IO[bytes], key: str) -> dict[str, Array] | None:
+    """The sections, or None if the file was made from other values or is damaged anywhere."""
+    if os.fstat(file.fileno()).st_size < _FOOTER_BYTES:
+        return None
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    _ask_for_huge_pages(mapping)
+    data = memoryview(mapping)
+    footer = bytes(data[-_FOOTER_BYTES:])
+    listing = data[-_FOOTER_BYTES - int.from_bytes(footer[:8]) : -_FOOTER_BYTES]
+    if xxhash.xxh3_64_digest(listing) != footer[8:]:
+        return None
+    directory = json.loads(bytes(listing))
+    if (directory["version"], directory["key"]) != (_VERSION, key):
+        return None
+
+    def is_intact(part: list[int]) -> bool:
+        offset, length, checksum = part
+        return xxhash.xxh3_64_intdigest(data[offset : offset + length]) == checksum
+
+    check = ordered_map if len(data) > _CHECKED_BYTES else map
+    if not all(check(is_intact, directory["checksums"])):
+        return None
+    return {
+        name: np.frombuffer(data, dtype, length, offset)
+        for name, (offset, dtype, length) in directory["sections"].items()
+    }
+
+
+class IndexWriteError(StoreError):
+    """The store is fine, but there is nowhere to put its index."""

@@ -1,0 +1,39 @@
+"""How the index lays n-grams out in one array of 32-bit cells.
+
+Each order is a run of slots. A slot holds a word id and a log10 probability and, below the top
+order, a log10 backoff and the first of its children's slots in the next order. The children end
+where those of the next slot begin, so the key (context, word) is exact.
+
+Unigrams lie at their word id. Other children are hashed within their context's slots, with
+linear probing. They are inserted by ascending word id, so a search can stop at a larger one.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+
+from lmstore.runtime.arrays import Array
+from lmstore.runtime.compiling import helper
+
+WORD, PROB, BACKOFF, CHILDREN = range(4)
+SLOT_CELLS = 4
+EMPTY = 0xFFFFFFFF
+MAX_SLOTS = 2**32 - 1
+
+Count = TypeVar("Count", int, Array)
+
+
+@helper
+def slot_cells(n: int, order: int) -> int:
+    return SLOT_CELLS if n < order else BACKOFF
+
+
+@helper
+def slots_for(children: Count) -> Count:
+    """A few children share a cache line and need no slack."""
+    return children + (children > 3) * (children >> 1)
+
+
+@helper
+def home_of(word: int, slots: int) -> int:
+    return int((np.int64(word) * 0x9E3779B1 & 0xFFFFFFFF) * slots >> 32)

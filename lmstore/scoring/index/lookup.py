@@ -1,0 +1,107 @@
+"""The lookup on the arrays of a mapped index."""
+
+import functools
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.runtime.arrays import Array, Bytes, Floats, Ids, string_parts, strings_of
+from lmstore.scoring.index import vocabulary_walk, walk
+from lmstore.scoring.index.layout import BACKOFF, CHILDREN, PROB, SLOT_CELLS
+from lmstore.scoring.lookup import Lookup
+from lmstore.storage.catalog import ModelEntry
+from lmstore.text.sentences import NO_SPACE_ID
+from lmstore.text.symbols import UNK_ID
+from lmstore.text.tokenizers import Tokenizer
+from lmstore.text.word_table import find_words
+
+_AS_SENTENCES = -1
+
+
+class IndexLookup(Lookup):
+    def __init__(
+        self, sections: Mapping[str, Array], entry: ModelEntry, tokenizer: Tokenizer
+    ) -> None:
+        super().__init__(entry)
+        self._model = sections["cells"], sections["bases"], sections["unseen"]
+        self._vocabulary = sections["table"], sections["blob"], sections["offsets"]
+        self._tokenizer = tokenizer
+
+    def word_ids(self, words: pa.Array) -> Ids:
+        ids = np.empty(len(words), np.int32)
+        find_words(ids, *string_parts(words), *self._vocabulary)
+        return np.maximum(ids, UNK_ID, out=ids)
+
+    def walk(self, ids: Ids) -> tuple[Floats, Bytes]:
+        log10_probs, lengths = np.empty(len(ids)), np.empty(len(ids), np.uint8)
+        walk.walk(ids, *self._model, log10_probs, lengths)
+        return log10_probs, lengths
+
+    def distribution(self, history: list[str]) -> Floats:
+        log10_probs = np.empty(self.entry.ngrams[0])
+        vocabulary_walk.distribution(log10_probs, self.word_ids(strings_of(history)), *self._model)
+        return log10_probs
+
+    def gap_scores(self, left: Ids, right: Ids) -> Floats:
+        # The kernel needs a word on each side, and gives unseen contexts the weight 1.
+        if not len(left) or not len(right) or self.entry.is_score:
+            return super().gap_scores(left, right)
+        bigrams, starts = self._bigrams_by_second_word
+        preceding = bigrams[starts[right[0]] : starts[right[0] + 1]]
+        tokens = np.concatenate([left, [UNK_ID], right], dtype=np.int32)
+        scores, alone = np.empty(len(starts) - 1), self.walk(right)[0]
+        vocabulary_walk.gap_scores(
+            scores, tokens, len(left), alone, self._unrelated, preceding, *self._model[:2]
+        )
+        return scores
+
+    @functools.cached_property
+    def _unrelated(self) -> Floats:
+        """Each word's log10 probability plus its log10 backoff."""
+        cells, bases, _ = self._model
+        unigrams = cells[: bases[1] - SLOT_CELLS].view(np.float32).reshape(-1, SLOT_CELLS)
+        return unigrams[:, PROB].astype(np.float64) + unigrams[:, BACKOFF]
+
+    @functools.cached_property
+    def _bigrams_by_second_word(self) -> tuple[Array, Array]:
+        """The rows of `describe_bigrams`, and where each second word's rows start."""
+        cells, bases, _ = self._model
+        slots = int(cells[bases[1] - SLOT_CELLS + CHILDREN])
+        bigrams = np.empty((slots, vocabulary_walk.BIGRAM_COLUMNS), np.uint32)
+        seconds = np.empty(slots, np.uint32)
+        vocabulary_walk.describe_bigrams(bigrams, seconds, cells, bases)
+        pairs = np.sort(seconds.astype(np.uint64) << 32 | np.arange(slots, dtype=np.uint64))
+        starts = np.searchsorted(pairs, np.arange(len(self._vocabulary[2]), dtype=np.uint64) << 32)
+        return bigrams.take(pairs[: starts[-1]].astype(np.uint32), axis=0), starts
+
+    def log10_prob(self, words: list[str], history: list[str]) -> float:
+        data = " ".join(history + words).encode()
+        return self._score_text(data, NO_SPACE_ID, len(history), *self._model, *self._vocabulary)
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether `log10_prob` has its machine code loaded."""
+        return "_score_text" in vars(self)
+
+    @functools.cached_property
+    def _score_text(self) -> Callable[..., float]:
+        return walk.score_text.specialized(b"", 0, 0, *self._model, *self._vocabulary)
+
+    @functools.cached_property
+    def score_sentence(self) -> Callable[[str], float]:
+        """A closure, because here every attribute lookup shows in the time per sentence."""
+        score, spaced, space = (
+            self._score_text,
+            self._tokenizer.spacer(),
+            self._tokenizer.space_token,
+        )
+        cells, bases, unseen = self._model
+        table, blob, offsets = self._vocabulary
+        space_id = (space and int(self.word_ids(strings_of([space]))[0])) or NO_SPACE_ID
+
+        def score_sentence(text: str) -> float:
+            data = (spaced(text) if spaced else text).encode()
+            return score(data, space_id, _AS_SENTENCES, cells, bases, unseen, table, blob, offsets)
+
+        return score_sentence

@@ -1,0 +1,47 @@
+"""The model that answers for histories of just n - 1 words, where the stored order n does not.
+
+It is the method's formula on the raw counts of order n, over the stored orders below.
+`schema/parts/short_histories.sql` computes the same for one history at a time.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lmstore.ngrams.statistics import Statistics
+from lmstore.ngrams.trie import ContextBlock, Level, NgramValues, context_blocks
+from lmstore.runtime.arrays import as_log10
+from lmstore.runtime.workspace import Workspace
+from lmstore.smoothing.formulas import Formulas, estimate_order
+from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.reading import read_levels, read_values
+from lmstore.storage.snapshot import Snapshot
+from lmstore.text.symbols import BOS_ID
+
+
+def read_at_order(
+    snapshot: Snapshot, entry: ModelEntry, n: int, workspace: Workspace
+) -> tuple[list[Level], list[NgramValues]]:
+    assert entry.smoothing
+    levels = read_levels(snapshot, n, workspace)
+    values = read_values(snapshot, replace(entry, max_order=n), workspace)
+    statistics = Statistics(levels, workspace)
+    counts, suffixes = statistics.counts(n, continuation=False), statistics.suffixes(n)
+    formulas = Formulas.at(
+        entry.smoothing, n, statistics.predictable_words, entry.fitted_at(n, True)
+    )
+
+    def estimate(block: ContextBlock) -> None:
+        if n > 1:
+            lower = 10 ** values[-2].log10_probs[suffixes[block.rows]].astype(np.float64)
+        else:
+            lower = np.full(len(counts), 1 / statistics.predictable_words)
+        starts = block.starts(levels[-1])
+        found = estimate_order(formulas, counts[block.rows], lower, starts, range(len(starts)))
+        values[-1].log10_probs[block.rows] = as_log10(found.probs)
+        if n > 1:
+            values[-2].log10_backoffs[block.contexts] = found.log10_backoffs
+
+    workspace.run(f"Estimating {n}-grams", estimate, context_blocks(levels[-1]))
+    values[0].log10_probs[BOS_ID] = -np.inf
+    return levels, values

@@ -1,0 +1,79 @@
+"""One model of one version of a store: what every task works with."""
+
+import threading
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lmstore.errors import InputError, UsageError
+from lmstore.results import Rows
+from lmstore.scoring.choice import ChoosingLookup
+from lmstore.settings import Reading, Texts
+from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from lmstore.runtime.arrays import Array, Floats, Ids
+    from lmstore.scoring.batches import Scored
+
+
+T = TypeVar("T")
+
+
+class StoredModel:
+    def __init__(self, snapshot: Snapshot, entry: ModelEntry, mode: str) -> None:
+        self.snapshot = snapshot
+        self.entry = entry
+        self.tokenizer = snapshot.catalog.tokenizer
+        self.lookup = ChoosingLookup(snapshot, entry, mode)
+        self._derived: dict[Any, Any] = {}
+        self._deriving = threading.RLock()
+
+    def derive(self, make: Callable[["StoredModel"], T]) -> T:
+        """What a task makes of the model, made once and kept as long as the model is."""
+        with self._deriving:
+            if make not in self._derived:
+                self._derived[make] = make(self)
+            return self._derived[make]  # type: ignore[no-any-return]
+
+    @property
+    def order(self) -> int:
+        return self.entry.max_order
+
+    @cached_property
+    def words(self) -> "pa.Array":
+        from lmstore.storage.reading import read_words
+
+        return read_words(self.snapshot)
+
+    @cached_property
+    def word_list(self) -> list[str]:
+        return self.words.to_pylist()  # type: ignore[no-any-return]
+
+    def word_rows(self, ids: "Array", probs: "Floats") -> Rows:
+        words = map(self.word_list.__getitem__, ids.tolist())
+        return Rows(["word", "prob"], list(zip(words, probs.tolist(), strict=True)))
+
+    def tokens(self, text: str) -> list[str]:
+        if not isinstance(text, str):
+            raise UsageError(
+                f"Expected a string, not {type(text).__name__}. Join tokens with spaces."
+            )
+        try:
+            text.encode()
+        except UnicodeError:
+            raise InputError(f"{text[:40]!r} is not valid Unicode. Decode it again.") from None
+        return self.tokenizer.split(text)
+
+    def scored(self, texts: Texts, reading: Reading) -> Iterator["Scored"]:
+        from lmstore.io.sources import read_texts
+        from lmstore.scoring.batches import score_batches
+
+        return score_batches(read_texts(texts, reading), self.tokenizer, self.lookup)
+
+    def word_ids(self, words: list[str]) -> "Ids":
+        from lmstore.runtime.arrays import strings_of
+
+        return self.lookup.word_ids(strings_of(words))

@@ -1,0 +1,131 @@
+"""An unknown word's share of the class that `<unk>` stands for.
+
+For ranking texts, the class is a million equally likely words. For bits per byte, where the shares
+of all possible words must sum to 1, a word's share is the probability of its spelling.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.io.sources import as_strings
+from lmstore.runtime.arrays import Array, Bytes, Floats, offsets_of, string_parts, to_arrow
+from lmstore.runtime.compiling import kernel
+from lmstore.scoring.batches import Scored, totals_of
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.settings import Reading
+from lmstore.smoothing.formulas import Formulas, estimate_order
+from lmstore.smoothing.methods import METHODS
+from lmstore.text.symbols import SPECIAL_WORDS, UNK_ID
+
+# The share of a real text's tokens that even a large vocabulary lacks.
+UNKNOWN_RATE = 0.005
+_LOG10_CLASS_SIZE = 6
+# No token holds a NUL, so it can mark both ends of a word.
+_BYTES = 256
+_ENOUGH_WORDS = 300_000
+
+
+def log10_class_boost(model: StoredModel, rate: float = UNKNOWN_RATE) -> float:
+    """How far the model's `<unk>` falls short of the rate of unknown words.
+
+    A model that never saw `<unk>` gives it just the probability of one unseen word.
+    """
+    stored = model.lookup.step((), UNK_ID)[0]
+    return float(np.log10(rate) - max(stored, -30))
+
+
+def log10_equal_share(model: StoredModel) -> float:
+    return min(max(log10_class_boost(model), 0) - _LOG10_CLASS_SIZE, 0)
+
+
+class SpellingModel:
+    """A Witten-Bell trigram model of the bytes of the vocabulary's words."""
+
+    def __init__(self, model: StoredModel) -> None:
+        words = model.words[len(SPECIAL_WORDS) :]
+        sample = words.take(to_arrow(np.arange(0, len(words), len(words) // _ENOUGH_WORDS + 1)))
+        trigrams = _trigrams(sample)[0]
+        formulas = Formulas(METHODS["witten-bell"], {})
+        # Only contexts that occur get a row of their own; the others fall to a shorter one's.
+        tables = [np.full((1, _BYTES), 1 / _BYTES)]
+        self._rows = np.zeros(1, np.int64)
+        for n in range(3):
+            grams, counts = np.unique(trigrams % _BYTES ** (n + 1), return_counts=True)
+            contexts, owners, sizes = np.unique(
+                grams // _BYTES, return_inverse=True, return_counts=True
+            )
+            self._rows = np.resize(self._rows, _BYTES**n)
+            if len(contexts):
+                known, seen = np.concatenate(tables), (owners, grams % _BYTES)
+                table = known[self._rows[contexts]]
+                found = estimate_order(formulas, counts, table[seen], offsets_of(sizes), range(0))
+                table *= found.group_weights[found.context_groups, None]
+                table[seen] = found.probs
+                self._rows[contexts] = len(known) + np.arange(len(contexts))
+                tables.append(table)
+        self._log10_probs = np.log10(np.concatenate(tables))
+
+    def log10_shares(self, words: pa.Array) -> Floats:
+        trigrams, starts = _trigrams(words)
+        if not len(words):
+            return np.empty(0)
+        values = self._log10_probs[self._rows[trigrams // _BYTES], trigrams % _BYTES]
+        return np.add.reduceat(values, starts)
+
+
+def _trigrams(words: pa.Array) -> tuple[Array, Array]:
+    """Each word's bytes and its end, packed with the two bytes before, and where each word's start."""
+    data, bounds = string_parts(words)
+    trigrams = np.empty(bounds[-1] - bounds[0] + len(words), np.int64)
+    _pack(trigrams, data, bounds)
+    return trigrams, bounds[:-1] - bounds[0] + np.arange(len(words))
+
+
+@kernel
+def _pack(trigrams: Array, data: Bytes, bounds: Array) -> None:
+    written = 0
+    for word in range(len(bounds) - 1):
+        packed = 0
+        for i in range(bounds[word], bounds[word + 1] + 1):
+            packed = (packed << 8 | (int(data[i]) if i < bounds[word + 1] else 0)) & 0xFFFFFF
+            trigrams[written] = packed
+            written += 1
+
+
+def spelling_charges(model: StoredModel, scored: Scored) -> Floats:
+    """Per text, the summed log10 probabilities of its unknown words' spellings."""
+    sentences = scored.sentences
+    positions = np.flatnonzero(scored.word_ids == UNK_ID)
+    rows = np.searchsorted(sentences.offsets, positions, "right") - 1
+    if not len(positions):
+        return np.zeros(len(sentences.offsets) - 1)
+    distinct, inverse = np.unique(sentences.ids[positions], return_inverse=True)
+    spelling = model.derive(SpellingModel)
+    shares = spelling.log10_shares(sentences.words.take(to_arrow(distinct)))
+    shares[distinct == UNK_ID] = 0  # a written-out <unk> is itself what was to be predicted
+    return np.bincount(rows, shares[inverse], len(sentences.offsets) - 1)  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """A value per text. A blank one has no tokens and a log10 probability of 0."""
+
+    log10_probs: Floats
+    tokens: Array
+    oovs: Array
+
+
+def ranks_of(model: StoredModel, scored: Scored) -> Ranks:
+    totals = totals_of(scored)
+    return Ranks(
+        totals.log10_prob + totals.oovs * model.derive(log10_equal_share),
+        totals.tokens,
+        totals.oovs,
+    )
+
+
+def rank_texts(model: StoredModel, texts: list[str] | pa.Array) -> Ranks:
+    parts = [ranks_of(model, scored) for scored in model.scored(as_strings(texts), Reading())]
+    return Ranks(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))

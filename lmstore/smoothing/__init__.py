@@ -1,0 +1,1 @@
+"""From counts to probabilities, by the formulas in `schema/methods/`."""

@@ -1,0 +1,144 @@
+"""Run a method's SQL macros on arrays: a projection over columns that are already lined up."""
+
+import functools
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmstore.ngrams.trie import children_of
+from lmstore.runtime.arrays import (
+    Array,
+    Floats,
+    Ids,
+    Integers,
+    as_log10,
+    owners_of,
+    take,
+    to_numpy,
+    to_table,
+)
+from lmstore.runtime.compiling import at, kernel
+from lmstore.runtime.sql import Database, as_temporary, scratch_database
+from lmstore.smoothing.grouping import group_by_statistics
+from lmstore.smoothing.methods import METHODS, Method, as_literals
+
+_PREFIX = "_lm_"
+_TIMES = ("n1", "n2", "n3", "n4", "n5")
+
+
+@functools.cache
+def _with_methods(database: Database) -> Database:
+    database.definitions |= as_temporary("\n".join(m.script(_PREFIX) for m in METHODS.values()))
+    return database
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """A method's macros, with some of their arguments filled in."""
+
+    method: Method
+    constants: Mapping[str, float]
+
+    @classmethod
+    def at(cls, method: Method, n: int, words: int, parameters: Mapping[str, float]) -> "Formulas":
+        """At order n, where so many `words` can be predicted."""
+        return cls(method, {"n": n, "v": words, **parameters})
+
+    def _call(self, macro: str, **more: float) -> str:
+        return self.method.call(macro, _PREFIX, as_literals({**self.constants, **more}))
+
+    def value(self, macro: str, **more: float) -> Any:
+        return _with_methods(scratch_database()).value(f"SELECT {self._call(macro, **more)}")
+
+    def evaluate(self, columns: Mapping[str, Array]) -> list[Floats]:
+        """For each row: `weight`, and `prob` if `lower` is 0 and if it is 1."""
+        at_zero, at_one = (self._call("prob", lower=lower) for lower in (0, 1))
+        result = _with_methods(scratch_database()).table(
+            f"SELECT weight, ({at_zero})::DOUBLE, ({at_one})::DOUBLE "
+            f"FROM (SELECT *, ({self._call('weight')})::DOUBLE AS weight FROM lined_up)",
+            lined_up=to_table(columns),
+        )
+        return list(map(to_numpy, result.columns))
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Each row's probability and each context's backoff weight."""
+
+    probs: Floats
+    group_weights: Floats
+    context_groups: Ids
+
+    @property
+    def log10_backoffs(self) -> Array:
+        return take(as_log10(self.group_weights), self.context_groups)
+
+
+def estimate_order(
+    formulas: Formulas,
+    counts: Array,
+    lower: Floats,
+    starts: Array,
+    full: range,
+    out: Floats | None = None,
+) -> Estimates:
+    """For contexts cut at `starts`, of which those in `full` are a word's full history.
+
+    Most contexts and rows have the same statistics as many others, so the macros run once for each
+    group. `prob` is linear in `lower`, so its values at 0 and at 1 give all the others.
+    """
+    method = formulas.method
+    names = {*method.arguments("weight"), *method.arguments("prob")}
+    groups = group_by_statistics(counts, starts, full, all_differ="lower_mass" in names)
+    rows, cuts = children_of(starts, groups.contexts)
+    contexts = context_statistics(names, counts[rows], lower[rows], cuts)
+    contexts["full_history"] = (full.start <= groups.contexts) & (groups.contexts < full.stop)
+    # A row with no count for each group of contexts follows, since a context may have no rows.
+    owners = np.concatenate([groups.row_contexts, np.arange(len(groups.contexts), dtype=np.int32)])
+    columns = {name: values[owners] for name, values in contexts.items()}
+    columns["c"] = np.pad(groups.row_counts, (0, len(groups.contexts)))
+    weights, at_zero, at_one = formulas.evaluate(columns)
+    probs = np.empty(len(counts)) if out is None else out
+    interpolate(groups.of_rows, at_zero, at_one - at_zero, lower, probs)
+    return Estimates(probs, weights[len(groups.row_counts) :], groups.of_contexts)
+
+
+@kernel
+def interpolate(groups: Ids, starts: Floats, slopes: Floats, lower: Floats, values: Floats) -> None:
+    for i in range(len(groups)):
+        values[i] = starts[at(groups[i])] + slopes[at(groups[i])] * lower[i]
+
+
+def context_statistics(
+    names: Collection[str], counts: Integers, lower: Floats, starts: Integers
+) -> dict[str, Array]:
+    """Those of total, types, n1 ... n5 and lower_mass that are named, for contexts cut at `starts`."""
+    statistics: dict[str, Array] = {"total": np.empty(len(starts) - 1, np.int64)}
+    wanted = max((int(name[1]) for name in names if name in _TIMES), default=0)
+    tallies = np.empty((1 + wanted, len(starts) - 1), np.int32)
+    _summarize(counts, starts, statistics["total"], tallies)
+    statistics |= {
+        name: row for name, row in zip(("types", *_TIMES), tallies, strict=False) if name in names
+    }
+    if "lower_mass" in names:
+        masses = np.bincount(owners_of(starts), lower * (counts > 0), len(starts) - 1)
+        statistics["lower_mass"] = masses.astype(np.float64, copy=False)
+    return statistics
+
+
+@kernel
+def _summarize(counts: Integers, starts: Integers, totals: Array, tallies: Array) -> None:
+    """Row 0 of `tallies` gets the number of counts above 0, and row r that of counts equal to r."""
+    # Differences of running sums, because most contexts are too short for a loop of their own.
+    running = np.zeros(len(counts) + 1, np.int64)
+    for i in range(len(counts)):
+        running[i + 1] = running[i] + counts[i]
+    for context in range(len(totals)):
+        totals[context] = running[at(starts[context + 1])] - running[at(starts[context])]
+    for r in range(len(tallies)):
+        for i in range(len(counts)):
+            running[i + 1] = running[i] + int(counts[i] == r if r else counts[i] > 0)
+        for context in range(len(totals)):
+            tallies[r, context] = running[at(starts[context + 1])] - running[at(starts[context])]

@@ -1,0 +1,111 @@
+"""The smoothing methods' settings. Their formulas are in `schema/methods/`."""
+
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lmstore.errors import UsageError
+from lmstore.runtime.sql import created_by, render
+
+DEFAULT_METHOD = "modified-kneser-ney"
+# Names the parameter for raw counts at an order whose stored values use continuation counts.
+TOP_PREFIX = "top_"
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values above 0 up to `high`."""
+
+    high: float
+    includes_high: bool = True
+
+    def __contains__(self, value: float) -> bool:
+        return 0 < value < self.high or (self.includes_high and value == self.high)
+
+    def __str__(self) -> str:
+        return f"above 0 and {'at most' if self.includes_high else 'below'} {self.high:g}"
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    parameters: Mapping[str, Range] = field(default_factory=dict)
+    tunable: bool = False
+    is_tied: bool = False  # tuning gives all orders the same value
+    uses_continuation_counts: bool = False
+    # Whether words that were seen also get a share of the lower order.
+    interpolates: bool = True
+    # A score is not normalized, and its weight applies after unseen contexts too.
+    is_score: bool = False
+
+    @property
+    def recomputes_short_histories(self) -> bool:
+        """Whether the stored lower orders differ from the method's own models of those orders."""
+        return self.uses_continuation_counts or "full_history" in self.arguments("prob")
+
+    def macro_prefix(self, private_prefix: str) -> str:
+        return f"{private_prefix}{self.name.replace('-', '_')}_"
+
+    def script(self, private_prefix: str) -> str:
+        return render(f"methods/{self.name}", p=private_prefix, m=self.macro_prefix(private_prefix))
+
+    def arguments(self, macro: str) -> tuple[str, ...]:
+        """The statistics and parameters that `weight`, `prob` or `defaults` takes."""
+        return _signatures(self.name)[macro]
+
+    def call(self, macro: str, private_prefix: str, bound: Mapping[str, str] = {}) -> str:
+        """SQL that calls a macro on the columns named like its arguments, or on `bound`."""
+
+        def argument(name: str) -> str:
+            return bound.get(name, f'"{name}"')
+
+        arguments = ", ".join(map(argument, self.arguments(macro)))
+        call = f"{self.macro_prefix(private_prefix)}{macro}({arguments})"
+        if macro == "defaults" or (macro == "weight" and self.is_score):
+            return call
+        # After a context that nothing follows, the lower order stands.
+        unseen = "1" if macro == "weight" else f"{argument('weight')} * {argument('lower')}"
+        return f"CASE WHEN {argument('total')} = 0 THEN {unseen} ELSE {call} END"
+
+
+@functools.cache
+def _signatures(method: str) -> dict[str, tuple[str, ...]]:
+    macros = created_by(render(f"methods/{method}", p="", m=""))
+    return {name: tuple(re.findall(r"\w+", rest.partition(")")[0])) for _, name, rest in macros}
+
+
+# A method follows those whose macros it calls.
+METHODS = {
+    method.name: method
+    for method in (
+        Method("mle"),
+        Method("add-k", {"k": Range(1e6)}, tunable=True, is_tied=True),
+        Method("laplace"),
+        Method("jelinek-mercer", {"lambda": Range(1, includes_high=False)}, tunable=True),
+        Method("witten-bell"),
+        Method("absolute", {"discount": Range(1)}, tunable=True),
+        Method("katz", {f"d{r}": Range(1) for r in range(1, 6)}, interpolates=False),
+        Method("kneser-ney", {"discount": Range(1)}, tunable=True, uses_continuation_counts=True),
+        Method(
+            DEFAULT_METHOD,
+            {f"d{r}": Range(r) for r in range(1, 4)},
+            tunable=True,
+            uses_continuation_counts=True,
+        ),
+        Method("stupid-backoff", {"alpha": Range(1)}, interpolates=False, is_score=True),
+    )
+}
+
+
+def find_method(name: str) -> Method:
+    if name not in METHODS:
+        raise UsageError(
+            f"There is no smoothing method {name!r}. Choose one of {', '.join(METHODS)}."
+        )
+    return METHODS[name]
+
+
+def as_literals(numbers: Mapping[str, float]) -> dict[str, str]:
+    """As SQL constants at full precision, which DuckDB folds into the formula."""
+    return {name: f"'{float(value)!r}'::DOUBLE" for name, value in numbers.items()}

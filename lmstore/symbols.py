@@ -1,8 +1,0 @@
-"""The three special words. They hold the first ids of every vocabulary."""
-
-UNK, BOS, EOS = "<unk>", "<s>", "</s>"
-SPECIAL_WORDS = (UNK, BOS, EOS)
-UNK_ID, BOS_ID, EOS_ID = 0, 1, 2
-
-# In a stream of ids, this cuts the history without starting a sentence.
-BOUNDARY_ID = -1

@@ -1,1 +1,0 @@
-"""From numbered tokens to counts, and from counts to probabilities."""
