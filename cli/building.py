@@ -52,32 +52,9 @@ def ingest(
     format: o.Format = "table",
 ) -> None:
     """Count a corpus and fit a model to it."""
-    _build_and_summarize(
-        lambda: lmstore.ingest(
-            files,
-            db,
-            order=order,
-            tokenizer=tokenizer,
-            keep_case=keep_case,
-            prose=prose,
-            smoothing=smoothing,
-            param=o.parameters(param),
-            min_count=min_count,
-            max_vocab=max_vocab,
-            vocab=vocab,
-            column=column,
-            encoding=encoding,
-            memory=memory,
-            temp_dir=temp_dir,
-            spark=spark,
-            drop_counts=o.whole_numbers(drop_counts, "--drop-counts") if drop_counts else None,
-            append=append,
-            replace=replace,
-            force=force,
-            index=index,
-        ),
-        format,
-    )
+    thresholds = o.whole_numbers(drop_counts, "--drop-counts")
+    given = o.keywords(lmstore.ingest, locals(), param=o.parameters(param), drop_counts=thresholds)
+    _build_and_summarize(lambda: lmstore.ingest(files, db, **given), format)
 
 
 def import_(
@@ -97,22 +74,8 @@ def import_(
     format: o.Format = "table",
 ) -> None:
     """Make a store from an ARPA model or from n-gram counts."""
-    _build_and_summarize(
-        lambda: lmstore.import_file(
-            file,
-            db,
-            counts=counts,
-            tokenizer=tokenizer,
-            keep_case=keep_case,
-            smoothing=smoothing,
-            param=o.parameters(param),
-            encoding=encoding,
-            memory=memory,
-            temp_dir=temp_dir,
-            replace=replace,
-        ),
-        format,
-    )
+    given = o.keywords(lmstore.import_file, locals(), param=o.parameters(param))
+    _build_and_summarize(lambda: lmstore.import_file(file, db, **given), format)
 
 
 def merge(
@@ -129,18 +92,8 @@ def merge(
     format: o.Format = "table",
 ) -> None:
     """Add up the counts of stores, and refit the models."""
-    _build_and_summarize(
-        lambda: lmstore.merge(
-            stores,
-            db,
-            append=append,
-            replace=replace,
-            force=force,
-            memory=memory,
-            temp_dir=temp_dir,
-        ),
-        format,
-    )
+    given = o.keywords(lmstore.merge, locals())
+    _build_and_summarize(lambda: lmstore.merge(stores, db, **given), format)
 
 
 def mix(
@@ -174,22 +127,8 @@ def mix(
     ]
     paths = [path for path in stores if str(path) not in strays]
     numbers = o.numbers(" ".join(weights + strays), "--weights") if weights else None
-    with (
-        progress_bar(),
-        lmstore.mix(
-            paths,
-            db,
-            weights=numbers,
-            tune=tune,
-            test=test,
-            column=column,
-            encoding=encoding,
-            prose=prose,
-            replace=replace,
-            memory=memory,
-            temp_dir=temp_dir,
-        ) as store,
-    ):
+    given = o.keywords(lmstore.mix, locals(), weights=numbers)
+    with progress_bar(), lmstore.mix(paths, db, **given) as store:
         mixture = store.info().models[0].mixture or {}
     show(Rows(list(mixture), [tuple(mixture.values())]), format)
 

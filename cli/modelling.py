@@ -35,19 +35,7 @@ def fit(
     """Estimate a model from the counts. With no method, refit one from smoothing_parameters."""
     with lmstore.open(db) as store:
         with progress_bar():
-            store.fit(
-                name,
-                smoothing,
-                order=order,
-                param=o.parameters(param),
-                tune=tune,
-                default=default,
-                column=column,
-                encoding=encoding,
-                prose=prose,
-                memory=memory,
-                temp_dir=temp_dir,
-            )
+            store.fit(name, smoothing, **o.keywords(store.fit, locals(), param=o.parameters(param)))
         _show_model(store, name, format)
 
 
@@ -94,19 +82,10 @@ def prune(
     format: o.Format = "table",
 ) -> None:
     """Make a smaller model from a larger one."""
-    thresholds = None if counts is None else o.whole_numbers(counts, "--counts")
+    thresholds = o.whole_numbers(counts, "--counts")
     with lmstore.open(db) as store:
         with progress_bar():
-            store.prune(
-                name,
-                model=model,
-                counts=thresholds,
-                entropy=entropy,
-                size=size,
-                default=default,
-                memory=memory,
-                temp_dir=temp_dir,
-            )
+            store.prune(name, **o.keywords(store.prune, locals(), counts=thresholds))
         _show_model(store, name, format)
 
 
@@ -137,16 +116,7 @@ def compare(
     format: o.Format = "table",
 ) -> None:
     """Compare models on a text, best first."""
+    parsed = {"models": model, "others": other or (), "orders": o.whole_numbers(orders, "--orders")}
     with lmstore.open(db) as store, progress_bar():
-        result = store.compare(
-            files,
-            models=model,
-            others=other or (),
-            orders=o.whole_numbers(orders, "--orders") if orders else None,
-            task=task,
-            adapt=adapt,
-            column=column,
-            encoding=encoding,
-            prose=prose,
-        )
+        result = store.compare(files, **o.keywords(store.compare, locals(), **parsed))
     show(result, format)

@@ -1,8 +1,10 @@
 """Options that several commands share."""
 
+import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -92,11 +94,11 @@ def comma_separated(values: list[str]) -> list[str]:
     return [part.strip().replace("\\,", ",") for part in parts if part.strip()]
 
 
-def whole_numbers(text: str, option: str) -> list[int]:
-    values = numbers(text, option)
+def whole_numbers(text: str | None, option: str) -> list[int] | None:
+    values = numbers(text or "", option)
     if not all(value.is_integer() for value in values):
         raise UsageError(f"{option} takes whole numbers, not {text!r}.")
-    return [int(value) for value in values]
+    return None if text is None else [int(value) for value in values]
 
 
 def parameters(pairs: list[str] | None) -> dict[str, float | list[float]]:
@@ -108,3 +110,11 @@ def parameters(pairs: list[str] | None) -> dict[str, float | list[float]]:
             raise UsageError(f"Cannot read --param {pair!r}. Write NAME=VALUE, as in k=0.5.")
         given[name.strip()] = values if len(values) > 1 else values[0]
     return given
+
+
+def keywords(
+    function: Callable[..., Any], options: dict[str, Any], **parsed: Any
+) -> dict[str, Any]:
+    """An option and its keyword share a name, so a command passes on its `locals()` by name."""
+    given, parameters = options | parsed, inspect.signature(function).parameters.values()
+    return {p.name: given[p.name] for p in parameters if p.kind is p.KEYWORD_ONLY}

@@ -63,23 +63,14 @@ def score(
     format: o.Format = "table",
 ) -> None:
     """Score each line, or each row of a table."""
+    if output and tokens:
+        raise lmstore.UsageError("--output has a row per text. For --tokens, redirect the output.")
     with lmstore.open(db) as store, progress_bar(streams_results=True):
         lm = store.model(model, lookup=lookup)
-        if output and tokens:
-            raise lmstore.UsageError(
-                "--output has a row per text. For --tokens, redirect the output."
-            )
         if output:
-            lm.write_scores(
-                files, output, adapt=adapt, column=column, encoding=encoding, prose=prose
-            )
-            return
-        show_batches(
-            lm.score_batches(
-                files, tokens=tokens, adapt=adapt, column=column, encoding=encoding, prose=prose
-            ),
-            format,
-        )
+            lm.write_scores(files, output, **o.keywords(lm.write_scores, locals()))
+        else:
+            show_batches(lm.score_batches(files, **o.keywords(lm.score_batches, locals())), format)
 
 
 def perplexity(

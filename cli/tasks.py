@@ -56,18 +56,9 @@ def generate(
 ) -> None:
     """Sample sentences."""
     with lmstore.open(db) as store:
-        lm, rng = store.model(model, lookup=lookup), random.Random(seed)
-        texts = (
-            lm.generate(
-                prompt,
-                seed=rng,
-                temperature=temperature,
-                top_k=top_k,
-                top_p=top_p,
-                max_tokens=max_tokens,
-            )
-            for _ in range(count)
-        )
+        lm = store.model(model, lookup=lookup)
+        given = o.keywords(lm.generate, locals(), seed=random.Random(seed))
+        texts = (lm.generate(prompt, **given) for _ in range(count))
         show_batches((Rows(["text"], [(text,)]) for text in texts), format)
 
 
@@ -174,19 +165,8 @@ def rescore(
 ) -> None:
     """Choose from speech or translation n-best lists."""
     with lmstore.open(db) as store, progress_bar():
-        winners = store.model(model, lookup=lookup).rescore(
-            file,
-            references=references,
-            tune=tune,
-            tune_references=tune_references,
-            lm_weight=lm_weight,
-            length_weight=length_weight,
-            oov_weight=oov_weight,
-            neural=neural,
-            neural_weight=neural_weight,
-            metric=metric,
-            encoding=encoding,
-        )
+        lm = store.model(model, lookup=lookup)
+        winners = lm.rescore(file, **o.keywords(lm.rescore, locals()))
     show(winners, format)
     log.info(
         "Weights: %s",
@@ -224,18 +204,8 @@ def filter_(
     """Keep or label documents by their perplexity."""
     to_stdout = str(output) == "-"
     with lmstore.open(db) as store, progress_bar(streams_results=to_stdout):
-        summary = store.model(model, lookup=lookup).filter(
-            files,
-            output,
-            max_perplexity=max_perplexity,
-            min_perplexity=min_perplexity,
-            percentile=percentile,
-            label=label,
-            scores=scores,
-            column=column,
-            encoding=encoding,
-            prose=prose,
-        )
+        lm = store.model(model, lookup=lookup)
+        summary = lm.filter(files, output, **o.keywords(lm.filter, locals()))
     if to_stdout:
         log.info("Kept %d of %d rows.", summary.kept, summary.rows)
     else:

@@ -37,17 +37,7 @@ def plot(
 ) -> None:
     """Draw Zipf's law, counts of counts, or perplexities."""
     with lmstore.open(db) as store, progress_bar():
-        store.plot(
-            kind,
-            output,
-            files or None,
-            model=model,
-            max_perplexity=max_perplexity,
-            percentile=percentile,
-            column=column,
-            encoding=encoding,
-            prose=prose,
-        )
+        store.plot(kind, output, files or None, **o.keywords(store.plot, locals()))
 
 
 def serve(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -60,12 +60,11 @@ def ingest(
     """
     from lmstore.building.ingestion import Request, ingest_with, local_counter
 
-    _check_modes(append, replace)
     request = Request(
         order, tokenizer, keep_case, smoothing, param, min_count, max_vocab, vocab, force
     )
     reading = Reading(column, encoding, prose, store=Path(db))
-    mode = "rebuild" if append else _mode(replace)
+    mode = _mode(replace, append)
     if spark or is_spark_frame(source):
         from lmstore.spark.counting import spark_counter
 
@@ -81,10 +80,6 @@ def ingest(
     if index:
         store.index(memory=memory, temp_dir=temp_dir)
     return store
-
-
-def _mode(replace: bool) -> Literal["replace", "create"]:
-    return "replace" if replace else "create"
 
 
 def import_file(
@@ -141,16 +136,21 @@ def merge(
     The counts of `db` itself come first if it is among the stores, if `append` is set, or if it
     exists and only one store is named.
     """
-    from lmstore.building.merging import merge_files
+    from lmstore.building.merging import merge_stores
+    from lmstore.storage.writing import open_migrated, write_store
 
-    _check_modes(append, replace)
     target = Path(db)
     paths = [store.path if isinstance(store, Store) else Path(store) for store in _several(stores)]
     others = [path for path in paths if path.resolve() != target.resolve()]
-    adds = append or others != paths or (len(paths) == 1 and target.exists() and not replace)
-    merge_files(
-        others, target, "rebuild" if adds else _mode(replace), force, Resources(memory, temp_dir)
-    )
+    mode = _mode(replace, append)
+    if others != paths or (len(paths) == 1 and target.exists() and not replace):
+        mode = "rebuild"
+    if not others:
+        raise UsageError("Name at least one store to merge.")
+    with write_store(target, mode, Resources(memory, temp_dir)) as draft, ExitStack() as stack:
+        share = draft.workspace.budget.duckdb_bytes
+        parts = [stack.enter_context(closing(open_migrated(path, share))) for path in others]
+        merge_stores(draft, [draft.previous, *parts] if mode == "rebuild" else parts, force)
     return Store(db)
 
 
@@ -173,14 +173,20 @@ def mix(
     The weights are equal unless given or tuned on held-out text. The model's `mixture` in `info`
     has them, with the perplexities on `test`, or else on `tune`.
     """
-    from lmstore.building.mixing import mix_files
+    from lmstore.building.mixing import check_weights, mix_models
+    from lmstore.io.sources import read_held_out
+    from lmstore.storage.writing import write_store
 
+    if weights is not None and tune is not None:
+        raise UsageError("Give only one of --weights and --tune.")
+    start, reading = check_weights(weights, len(_several(stores))), Reading(column, encoding, prose)
     with ExitStack() as stack:
-        models = [
-            open_models(store, stack, only_default=True)[0].stored() for store in _several(stores)
-        ]
-        reading, resources = Reading(column, encoding, prose), Resources(memory, temp_dir)
-        mix_files(models, Path(db), _mode(replace), weights, (tune, test), reading, resources)
+        models = [open_models(s, stack, only_default=True)[0].stored() for s in _several(stores)]
+        held_out = (
+            [] if texts is None else read_held_out(texts, reading) for texts in (tune, test)
+        )
+        with write_store(Path(db), _mode(replace), Resources(memory, temp_dir)) as draft:
+            mix_models(draft, models, start, *held_out)
     return Store(db)
 
 
@@ -188,6 +194,7 @@ def _several(stores: Sequence[T]) -> Sequence[T]:
     return [stores] if isinstance(stores, str | os.PathLike | Store) else stores  # type: ignore[list-item]
 
 
-def _check_modes(append: bool, replace: bool) -> None:
+def _mode(replace: bool, append: bool = False) -> Literal["create", "replace", "rebuild"]:
     if append and replace:
         raise UsageError("Give only one of --append and --replace.")
+    return "rebuild" if append else "replace" if replace else "create"

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import sqlalchemy
 
     from lmstore.analysis.check import Finding
+    from lmstore.storage.writing import Draft
 
 
 _ROWS_AT_ONCE = 10_000
@@ -36,8 +37,12 @@ class Store(OpenStore):
     """
 
     @contextmanager
-    def _writing(self) -> Iterator[Path]:
-        yield self.snapshot.path  # which refuses a closed store
+    def _amending(self, memory: Size = None, temp_dir: PathLike | None = None) -> Iterator["Draft"]:
+        from lmstore.storage.writing import write_store
+
+        # Asking for the snapshot refuses a closed store.
+        with write_store(self.snapshot.path, "amend", Resources(memory, temp_dir)) as draft:
+            yield draft
         self.refresh()
 
     def __repr__(self) -> str:
@@ -102,19 +107,19 @@ class Store(OpenStore):
         `smoothing_parameters`. `tune` is held-out text for the free parameters and for `adapt`.
         """
         from lmstore.building.refitting import FitRequest, fit_model
+        from lmstore.io.sources import read_held_out
 
-        request = FitRequest(name, smoothing, order, param or {}, default)
-        reading = Reading(column, encoding, prose)
-        with self._writing() as path:
-            fit_model(path, request, tune, reading, Resources(memory, temp_dir))
+        held_out = [] if tune is None else read_held_out(tune, Reading(column, encoding, prose))
+        with self._amending(memory, temp_dir) as draft:
+            fit_model(draft, FitRequest(name, smoothing, order, param or {}, default), held_out)
         return self.model(name)
 
     def drop(self, name: str) -> None:
         """Remove a model. The counts stay."""
         from lmstore.building.refitting import drop_model
 
-        with self._writing() as path:
-            drop_model(path, name)
+        with self._amending() as draft:
+            drop_model(draft, name)
 
     def prune(
         self,
@@ -137,8 +142,8 @@ class Store(OpenStore):
         from lmstore.building.refitting import prune_model
 
         pruning = Pruning(counts and list(counts), entropy, size)
-        with self._writing() as path:
-            prune_model(path, name, model, pruning, default, Resources(memory, temp_dir))
+        with self._amending(memory, temp_dir) as draft:
+            prune_model(draft, name, model, pruning, default)
         return self.model(name)
 
     def export(
@@ -224,8 +229,9 @@ class Store(OpenStore):
         """
         from lmstore.tasks.spelling.pairs import learn_errors, read_pairs
 
-        with self._writing() as path:
-            return learn_errors(path, read_pairs(pairs, encoding))
+        examples = read_pairs(pairs, encoding)
+        with self._amending() as draft:
+            return learn_errors(draft, examples)
 
     def sql(
         self,

@@ -9,7 +9,7 @@ from lmstore.ngrams.trie import BLOCK_ROWS, ContextBlock, context_blocks
 from lmstore.runtime.arrays import Array, Floats, as_log10, look_up
 from lmstore.smoothing.formulas import estimate_order
 from lmstore.smoothing.parameters import Parameters
-from lmstore.storage.tables import appending_values
+from lmstore.storage.tables import values_appender
 from lmstore.storage.writing import Draft
 from lmstore.text.symbols import BOS_ID
 
@@ -64,7 +64,7 @@ def _store_order(
 
     with ExitStack() as stack:
         tables = {
-            k: stack.enter_context(appending_values(draft, model_id, k, order))
+            k: stack.enter_context(values_appender(draft, model_id, k, order))
             for k in (n - 1, n)
             if 0 < k < n or k == order
         }

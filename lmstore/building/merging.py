@@ -1,23 +1,20 @@
 """Add up the counts of several stores."""
 
-from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 
 from lmstore.building.counts import Counts, add_counts, read_counts, write_counts
 from lmstore.building.recipes import recipes_of
-from lmstore.errors import ModelError, UsageError
+from lmstore.errors import ModelError
 from lmstore.ngrams.count_sorting import sort_counts
 from lmstore.ngrams.phrases import count_tables
 from lmstore.ngrams.vocabulary import VocabularyRule
 from lmstore.runtime.workspace import Workspace
-from lmstore.settings import Resources
 from lmstore.storage.ledger import Source, read_sources, refuse_repeats
 from lmstore.storage.reading import read_words
 from lmstore.storage.snapshot import Snapshot
-from lmstore.storage.writing import Draft, Mode, open_migrated, write_store
+from lmstore.storage.writing import Draft
 
 
 def require_one_tokenizer(stores: list[Snapshot]) -> None:
@@ -72,15 +69,3 @@ def _within(counts: Counts, closed: pa.Array | None, workspace: Workspace) -> Co
     rule = VocabularyRule(listed=closed)
     words, levels = sort_counts(tables, "the store", rule, workspace, len(counts.levels))
     return replace(counts, words=words, levels=levels, closed_vocabulary=True)
-
-
-def merge_files(
-    paths: list[Path], target: Path, mode: Mode, force: bool, resources: Resources
-) -> None:
-    """In the mode `rebuild`, the target's own counts come first."""
-    if not paths:
-        raise UsageError("Name at least one store to merge.")
-    with write_store(target, mode, resources) as draft, ExitStack() as stack:
-        memory = draft.workspace.budget.duckdb_bytes
-        stores = [stack.enter_context(closing(open_migrated(path, memory))) for path in paths]
-        merge_stores(draft, [draft.previous, *stores] if mode == "rebuild" else stores, force)

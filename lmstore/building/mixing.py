@@ -9,14 +9,13 @@ know, in proportion to those words' unigram probabilities.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
 
 from lmstore.building.merging import require_one_tokenizer
 from lmstore.errors import UsageError
-from lmstore.io.sources import TextBatch, read_held_out
+from lmstore.io.sources import TextBatch
 from lmstore.ngrams.statistics import Statistics
 from lmstore.ngrams.trie import ContextBlock, Level, NgramValues, context_blocks, word_columns
 from lmstore.ngrams.union import unite_levels
@@ -28,12 +27,12 @@ from lmstore.scoring.batches import number_words, require_text
 from lmstore.scoring.lookup import Lookup
 from lmstore.scoring.sql_lookup import SqlLookup
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.settings import DEFAULT_MODEL, Reading, Resources, Texts
+from lmstore.settings import DEFAULT_MODEL
 from lmstore.smoothing.backoff import Children, normalizing_backoffs, probabilities
 from lmstore.storage.catalog import write_model
 from lmstore.storage.reading import read_model
 from lmstore.storage.tables import write_ngrams, write_values
-from lmstore.storage.writing import Draft, Mode, write_store
+from lmstore.storage.writing import Draft
 from lmstore.text.symbols import BOS_ID, UNK_ID
 
 _EM_TOLERANCE = 1e-7
@@ -57,6 +56,8 @@ class _Part:
 
 
 def check_weights(weights: Sequence[float] | None, parts: int) -> Floats:
+    if parts < 2:
+        raise UsageError("Name at least two stores to mix.")
     given = np.ones(parts) if weights is None else np.array(weights, np.float64)
     if len(given) != parts or not (np.isfinite(given).all() and given.min() >= 0 < given.sum()):
         raise UsageError(f"Give {parts} weights, one a store, none negative; not {given.tolist()}.")
@@ -170,23 +171,3 @@ def _mixed_values(statistics: Statistics, parts: list[_Part], weights: Floats) -
 
         workspace.run(f"Mixing {n}-grams", mix, context_blocks(level))
     return values
-
-
-def mix_files(
-    models: list[StoredModel],
-    target: Path,
-    mode: Mode,
-    weights: Sequence[float] | None,
-    held_out: tuple["Texts | None", "Texts | None"],
-    reading: Reading,
-    resources: Resources,
-) -> None:
-    """`held_out` is the text to tune on, and the text to report on."""
-    if len(models) < 2:
-        raise UsageError("Name at least two stores to mix.")
-    if weights is not None and held_out[0] is not None:
-        raise UsageError("Give only one of --weights and --tune.")
-    start = check_weights(weights, len(models))
-    tune, test = ([] if texts is None else read_held_out(texts, reading) for texts in held_out)
-    with write_store(target, mode, resources) as draft:
-        mix_models(draft, models, start, tune, test)

@@ -29,7 +29,7 @@ _elements = 0
 
 
 def helper(function: F) -> F:
-    """Mark a plain function that kernels call. It cannot allocate arrays."""
+    """Mark a plain function that kernels call. It is inlined into each."""
     _unregistered_helpers.append(function)
     return function
 
@@ -82,10 +82,7 @@ class Kernel(Generic[P, R]):
         with _lock:
             _register_prefetch()
             while _unregistered_helpers:
-                # With Numba's runtime, each call would count references to its arrays, atomically.
-                register = numba.extending.register_jitable(
-                    forceinline=True, error_model="numpy", _nrt=False
-                )
+                register = numba.extending.register_jitable(forceinline=True, error_model="numpy")
                 register(_unregistered_helpers.pop())
             return self._dispatcher.compile(tuple(map(numba.typeof, example)))  # type: ignore[no-any-return]
 

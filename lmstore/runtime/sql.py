@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
+from lmstore import schema
+
 if TYPE_CHECKING:
     import jinja2
 
@@ -46,7 +48,7 @@ def _templates() -> "jinja2.Environment":
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("lmstore.schema", "."),
+        loader=jinja2.FileSystemLoader(schema.__path__),
         bytecode_cache=jinja2.FileSystemBytecodeCache(),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

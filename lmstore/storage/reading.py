@@ -78,26 +78,17 @@ def _require_whole(table: str, is_whole: bool) -> None:
         raise StoreError(f"The store's table {table} was altered. `lmstore check` says how.")
 
 
-def read_values(
-    database: StoreReader, entry: ModelEntry, workspace: Workspace
-) -> list[NgramValues]:
+def read_values(reader: StoreReader, entry: ModelEntry, workspace: Workspace) -> list[NgramValues]:
     """A model's stored values, lined up with the levels."""
-    return [_read_order(database, entry, n, workspace) for n in range(1, entry.max_order + 1)]
-
-
-def _read_order(
-    database: StoreReader, entry: ModelEntry, n: int, workspace: Workspace
-) -> NgramValues:
-    size = database.catalog.ngrams[n - 1]
-    is_top = n == entry.max_order
-    values = NgramValues(
-        workspace.zeros(size, np.float32), workspace.zeros(0 if is_top else size, np.float32)
-    )
-    targets = {"coalesce(log10_prob, 'nan')": values.log10_probs}
-    if not is_top:
-        targets["coalesce(log10_backoff, 0)"] = values.log10_backoffs
-    _read_into(database, entry.values_table(n), targets, workspace)
-    return values
+    orders = []
+    for n, size in enumerate(reader.catalog.ngrams[: entry.max_order], 1):
+        probs = workspace.zeros(size, np.float32)
+        backoffs = workspace.zeros(size if n < entry.max_order else 0, np.float32)
+        targets = {"coalesce(log10_prob, 'nan')": probs}
+        targets |= {"coalesce(log10_backoff, 0)": backoffs} if n < entry.max_order else {}
+        _read_into(reader, entry.values_table(n), targets, workspace)
+        orders.append(NgramValues(probs, backoffs))
+    return orders
 
 
 def read_model(

@@ -1,10 +1,9 @@
 """Write arrays into a draft's tables, in row order."""
 
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -42,20 +41,16 @@ class Appender:
             rows = rows[self._rows_at_once :]
         self._waiting = rows
 
-    def finish(self) -> None:
-        if self._waiting:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if self._waiting and not error:
             self._write(self._waiting)
 
     def _write(self, rows: pa.Table) -> None:
         groups = [rows[g].combine_chunks() for g in row_blocks(len(rows), ROW_GROUP)]
         self._draft.rows(self._insert, new_rows=pa.concat_tables(groups))
-
-
-@contextmanager
-def appending(draft: Draft, table: str) -> Iterator[Appender]:
-    appender = Appender(draft, table)
-    yield appender
-    appender.finish()
 
 
 def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: Tokenizer) -> None:
@@ -69,7 +64,7 @@ def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: 
         tokenizer=tokenizer.name,
         keep_case=tokenizer.keep_case,
     )
-    with appending(draft, "vocabulary") as vocabulary:
+    with Appender(draft, "vocabulary") as vocabulary:
         ids = {"word_id": levels[0].words, "word": words}
         vocabulary.append(ids | _counts(levels[0], slice(None)))
     for n, level in enumerate(levels, 1):
@@ -77,7 +72,7 @@ def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: 
         repeating = sum(len(earlier) < len(level) / 4 for earlier in levels[:n])
         draft.rows(render("tables/grams", n=n, has_children=n < len(levels), repeating=repeating))
         blocks = row_blocks(len(level))
-        with appending(draft, grams_table(n)) as grams:
+        with Appender(draft, grams_table(n)) as grams:
             for rows in draft.workspace.map(
                 f"Writing {n}-grams", partial(_rows, levels, n), blocks
             ):
@@ -95,15 +90,13 @@ def _counts(level: Level, rows: slice) -> dict[str, Array]:
     return {} if level.counts is None else {"count": level.counts[rows]}
 
 
-@contextmanager
-def appending_values(
+def values_appender(
     draft: Draft, model_id: int, n: int, order: int, is_sparse: bool = False
-) -> Iterator[Appender]:
+) -> Appender:
     """Takes `log10_prob` and, below the top order, `log10_backoff`."""
     shape = {"has_backoff": n < order, "is_sparse": is_sparse}
     draft.rows(render("tables/values", model_id=model_id, n=n, **shape))
-    with appending(draft, values_table(model_id, n)) as appender:
-        yield appender
+    return Appender(draft, values_table(model_id, n))
 
 
 def write_values(
@@ -120,7 +113,7 @@ def write_values(
     listed = []
     for n, numbers in enumerate(values, 1):
         listed.append(0)
-        with appending_values(draft, model_id, n, order, is_sparse=method == "pruned") as table:
+        with values_appender(draft, model_id, n, order, is_sparse=method == "pruned") as table:
             blocks = row_blocks(len(numbers.log10_probs))
             for rows in draft.workspace.map(f"Writing {n}-grams", lambda rows: rows, blocks):
                 columns = {"log10_prob": nullable(numbers.log10_probs[rows])}

@@ -1,9 +1,10 @@
-"""Refuse requests for another host or with too large a body, before the app sees them."""
+"""Refuse requests for another host or with too large a body."""
 
 import functools
 import ipaddress
 from collections.abc import Collection
 
+from fastapi import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,20 +19,21 @@ class Guard:
         self._allowed = frozenset({"localhost", *map(str.lower, allowed_hosts)})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] == "http":
-            if not _is_allowed(dict(scope["headers"]).get(b"host", b""), self._allowed):
-                app = _refusal(400, "This Host is not allowed. Start the server with --allow-host.")
-            elif scope["method"] == "POST":
-                if (body := await _read_body(receive)) is None:
-                    app = _refusal(413, f"The body is past the limit of {MAX_BODY_BYTES:,} bytes.")
-                else:
-                    receive = _replaying(body, receive)
-        await app(scope, receive, send)
+        app, size = self._app, 0
 
+        async def receive_within_limit() -> Message:
+            nonlocal size
+            message = await receive()
+            if (size := size + len(message.get("body", b""))) > MAX_BODY_BYTES:
+                raise HTTPException(413, f"The body is past the limit of {MAX_BODY_BYTES:,} bytes.")
+            return message
 
-def _refusal(status: int, detail: str) -> JSONResponse:
-    return JSONResponse({"detail": detail}, status)
+        if scope["type"] == "http" and not _is_allowed(
+            dict(scope["headers"]).get(b"host", b""), self._allowed
+        ):
+            detail = "This Host is not allowed. Start the server with --allow-host."
+            app = JSONResponse({"detail": detail}, 400)
+        await app(scope, receive_within_limit, send)
 
 
 @functools.lru_cache(maxsize=64)
@@ -43,22 +45,3 @@ def _is_allowed(header: bytes, allowed: frozenset[str]) -> bool:
     except ValueError:
         return name in allowed or "*" in allowed
     return True
-
-
-async def _read_body(receive: Receive) -> bytes | None:
-    body = bytearray()
-    while len(body) <= MAX_BODY_BYTES:
-        message = await receive()
-        body += message.get("body", b"")
-        if not message.get("more_body"):
-            break
-    return bytes(body) if len(body) <= MAX_BODY_BYTES else None
-
-
-def _replaying(body: bytes, receive: Receive) -> Receive:
-    waiting: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def replay() -> Message:
-        return waiting.pop() if waiting else await receive()
-
-    return replay

@@ -1,13 +1,10 @@
 {% import "parts/walk.sql" as w with context %}
 {% import "parts/short_histories.sql" as short with context %}
--- A row per word of the vocabulary: its probability after a list of history words. `best_words`
--- leaves out words that cannot be among the best lm__k.
-{% for only_best in (false, true) %}
-CREATE MACRO {{ p }}{{ "best_words(lm__k, " if only_best else "distribution(" }}lm__history, lm__name) AS TABLE
+-- A row per word of the vocabulary: its probability after a list of history words.
+CREATE MACRO {{ p }}distribution(lm__history, lm__name) AS TABLE
 WITH lm__input AS (
     SELECT lm__history::VARCHAR[] AS lm__h, {{ p }}model_id(lm__name) AS model_id
-        {{ ", lm__k AS lm__wanted" if only_best }}
-    {{ w.refuse_windows("lm__history", "lm__name", "lm__k" if only_best else 0) }}
+    {{ w.refuse_windows("lm__history", "lm__name") }}
 ),
 lm__model AS (
     SELECT *, lm__h[greatest(len(lm__h) - {{ order - 2 }}, 1):] AS given
@@ -36,28 +33,9 @@ lm__after_{{ n }} AS MATERIALIZED (
     FROM lm__followers_{{ n }} JOIN {{ p }}values_{{ n }} USING (model_id, ngram_id)
 ),
 {% endfor %}
-{% if only_best and order > 1 %}
-lm__longer AS ({{ each("SELECT x0 FROM lm__after_{i} WHERE p{i} IS NOT NULL", order, " UNION ", 2) }}),
-{% endif %}
-lm__words AS (
-    SELECT * FROM lm__after_1
-{% if only_best and order > 1 %}
-    -- Words that no longer n-gram lists keep their order as unigrams, unless those are recomputed.
-    SEMI JOIN (
-        SELECT x0 FROM lm__longer
-        UNION ALL (
-            SELECT x0 FROM lm__after_1 ANTI JOIN lm__longer USING (x0)
-            WHERE x0 >= {{ EOS_ID }}
-            QUALIFY row_number() OVER (ORDER BY p1 DESC, x0) <= (SELECT lm__wanted FROM lm__input)
-        )
-        UNION ALL SELECT x0 FROM lm__after_1, lm__history_row WHERE n = 1
-    ) USING (x0)
-{% endif %}
-),
 lm__candidates AS (
     SELECT *, {{ short.inputs() }}
-    FROM lm__words {{ each("LEFT JOIN lm__after_{i} USING (x0)", order, " ", 2) }},
+    FROM lm__after_1 {{ each("LEFT JOIN lm__after_{i} USING (x0)", order, " ", 2) }},
         (SELECT * FROM lm__history_row LEFT JOIN lm__contexts USING (pos, model_id, method, n))
 )
 SELECT x0 AS word_id, {{ short.final_log10_prob() }} AS log10_prob FROM lm__candidates;
-{% endfor %}

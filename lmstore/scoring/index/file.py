@@ -1,5 +1,6 @@
 """The index on disk: sections of arrays, then a JSON directory with a checksum for every byte."""
 
+import errno
 import json
 import mmap
 import os
@@ -78,20 +79,21 @@ def _ask_for_huge_pages(mapping: mmap.mmap) -> None:
         mapping.madvise(mmap.MADV_HUGEPAGE)
 
 
-def map_index(file: IO[bytes], key: str) -> dict[str, Array] | None:
-    """The sections, or None if the file was made from other values or is damaged anywhere."""
+def map_index(file: IO[bytes], key: str) -> dict[str, Array]:
+    """The sections. It is an OSError if the file was made from other values, or is damaged."""
+    unfit = OSError(errno.EIO, "the index reads back damaged")
     if os.fstat(file.fileno()).st_size < _FOOTER_BYTES:
-        return None
+        raise unfit
     mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     _ask_for_huge_pages(mapping)
     data = memoryview(mapping)
     footer = bytes(data[-_FOOTER_BYTES:])
     listing = data[-_FOOTER_BYTES - int.from_bytes(footer[:8]) : -_FOOTER_BYTES]
     if xxhash.xxh3_64_digest(listing) != footer[8:]:
-        return None
+        raise unfit
     directory = json.loads(bytes(listing))
     if (directory["version"], directory["key"]) != (_VERSION, key):
-        return None
+        raise unfit
 
     def is_intact(part: list[int]) -> bool:
         offset, length, checksum = part
@@ -99,7 +101,7 @@ def map_index(file: IO[bytes], key: str) -> dict[str, Array] | None:
 
     check = ordered_map if len(data) > _CHECKED_BYTES else map
     if not all(check(is_intact, directory["checksums"])):
-        return None
+        raise unfit
     return {
         name: np.frombuffer(data, dtype, length, offset)
         for name, (offset, dtype, length) in directory["sections"].items()

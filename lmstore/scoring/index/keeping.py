@@ -53,7 +53,8 @@ class IndexKeeper:
                     os.replace(unfinished, self.path)
                 finally:
                     unfinished.unlink(missing_ok=True)
-                return self._verified(self.open(), folder)
+                with self.path.open("rb") as file:
+                    return self._load(file)
         except OSError as error:
             raise IndexWriteError(
                 f"Cannot write the index in {folder}: {error.strerror}. The store works without one."
@@ -67,7 +68,7 @@ class IndexKeeper:
         try:
             with tempfile.TemporaryFile() as file:
                 self._write(file, None, folder)
-                return self._verified(self._load(file), folder)
+                return self._load(file)
         except OSError as error:
             raise IndexWriteError(
                 f"Cannot write an index beside the store or in {folder}: {error.strerror}."
@@ -83,17 +84,6 @@ class IndexKeeper:
                 IndexWriter(file, self._key), self._snapshot, self._entry, self._order, workspace
             )
 
-    def _load(self, file: IO[bytes]) -> IndexLookup | None:
+    def _load(self, file: IO[bytes]) -> IndexLookup:
         sections = map_index(file, self._key)
-        return (
-            IndexLookup(sections, self._entry, self._snapshot.catalog.tokenizer)
-            if sections
-            else None
-        )
-
-    def _verified(self, index: IndexLookup | None, folder: Path) -> IndexLookup:
-        if not index:
-            raise IndexWriteError(
-                f"The index that was just written in {folder} reads back damaged."
-            )
-        return index
+        return IndexLookup(sections, self._entry, self._snapshot.catalog.tokenizer)

@@ -10,9 +10,8 @@ from rapidfuzz.distance import OSA, Levenshtein
 from lmstore.errors import InputError
 from lmstore.io.tables import read_records
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.settings import Resources
 from lmstore.storage.catalog import write_meta
-from lmstore.storage.writing import write_store
+from lmstore.storage.writing import Draft
 from lmstore.tasks.spelling.corrector import corrected, find_changes
 from lmstore.tasks.spelling.errors import count_errors
 from lmstore.tasks.spelling.lexicon import is_word
@@ -75,13 +74,12 @@ def _slips(pairs: list[Pair]) -> Iterator[Pair]:
                 yield typed, meant
 
 
-def learn_errors(path: Path, pairs: list[Pair]) -> int:
+def learn_errors(draft: Draft, pairs: list[Pair]) -> int:
     """Keep the pairs' edits in the store, and return how many misspellings they held."""
     slips = list(_slips(pairs))
     if not slips:
         raise InputError("The pairs hold no misspelled words. Are noisy and clean the same?")
-    with write_store(path, "amend", Resources()) as draft:
-        write_meta(draft.cursor, spelling=count_errors(slips))
+    write_meta(draft.cursor, spelling=count_errors(slips))
     return len(slips)
 
 
