@@ -57,9 +57,7 @@ def check(db: o.Db = o.STORE, format: o.Format = "table") -> None:
     """Verify the store's invariants, and name what is wrong."""
     with lmstore.open(db) as store, progress_bar():
         findings = store.check()
-    show_batches(
-        [Rows(["check", "ok", "problem"], [dataclasses.astuple(f) for f in findings])], format
-    )
+    show(Rows(["check", "ok", "problem"], [dataclasses.astuple(f) for f in findings]), format)
     if failed := [finding for finding in findings if not finding.ok]:
         raise lmstore.StoreError(
             f"{len(failed)} of the checks failed. The first: {failed[0].problem}"

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
     from lmstore.analysis.explain import Explanation
     from lmstore.kenlm import KenlmModel
-    from lmstore.scoring.batches import Scored
     from lmstore.tasks.filtering import Filtered
 
 
@@ -182,7 +181,7 @@ class Model:
         from lmstore.scoring.batches import text_scores, token_scores
 
         model, row = self.stored(), 0
-        for scored in _scored(model, texts, Reading(column, encoding, prose), adapt):
+        for scored in model.scored(texts, Reading(column, encoding, prose), adapt):
             yield token_scores(scored, row) if tokens else text_scores(scored, model.entry)
             row += len(scored.batch.texts)
 
@@ -209,7 +208,7 @@ class Model:
         model, reading = self.stored(), Reading(column, encoding, prose, keep_columns=True)
         rows = (
             (s.batch, text_scores(s, model.entry), None)
-            for s in _scored(model, texts, reading, adapt)
+            for s in model.scored(texts, reading, adapt)
         )
         write_rows(Path(output), rows, [self.store.path, *files_of(texts)], for_spreadsheets=True)
 
@@ -227,7 +226,7 @@ class Model:
 
         model = self.stored()
         model.entry.require_probabilities("give a perplexity")
-        return pool(_scored(model, texts, Reading(column, encoding, prose), adapt))
+        return pool(model.scored(texts, Reading(column, encoding, prose), adapt))
 
     def next(self, history: str = "", k: int = 10, *, prefix: str = "") -> "pd.DataFrame":
         """The `k` likeliest next words that start with `prefix`: `word` and `prob`, best first."""
@@ -406,12 +405,3 @@ class Model:
         from lmstore.kenlm import KenlmModel
 
         return KenlmModel(self)
-
-
-def _scored(model: StoredModel, texts: Texts, reading: Reading, adapt: bool) -> Iterator["Scored"]:
-    scored = model.scored(texts, reading)
-    if not adapt:
-        return scored
-    from lmstore.scoring.adapting import adapted
-
-    return adapted(scored, model.entry)

@@ -111,16 +111,10 @@ def _histogram(axes: Any, subject: Subject) -> None:
         raise InputError(
             "No document has a finite perplexity. Is the text blank, or the model mle?"
         )
-    shares = {"head up to": 100 / 3, "middle up to": 200 / 3}
-    if selection.drops_rows:
-        shares = (
-            {f"best {selection.percentile:g}% up to": selection.percentile}
-            if selection.percentile
-            else {}
-        )
-    cuts = {
-        name: np.percentile(values, share, method="inverted_cdf") for name, share in shares.items()
-    }
+    shares = {} if selection.drops_rows else {"head up to": 100 / 3, "middle up to": 200 / 3}
+    if selection.percentile:
+        shares[f"best {selection.percentile:g}% up to"] = selection.percentile
+    cuts = {name: np.percentile(values, p, method="inverted_cdf") for name, p in shares.items()}
     cuts |= {"kept up to": selection.max_perplexity} if selection.max_perplexity else {}
     low, high = np.percentile(values[np.isfinite(values)], [0, 99.5])
     # The last bar holds the few outliers, which would squeeze the rest.

@@ -1,10 +1,9 @@
 """From texts to a written store: the stages in order."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import pyarrow as pa
 
 from lmstore.building.counts import Counts, add_counts, read_counts, write_counts
 from lmstore.building.recipes import Recipe, recipes_of
@@ -18,10 +17,13 @@ from lmstore.settings import DEFAULT_MODEL, DEFAULT_ORDER, Reading, Resources, T
 from lmstore.smoothing.methods import DEFAULT_METHOD, find_method
 from lmstore.smoothing.parameters import Given
 from lmstore.storage.catalog import Catalog
-from lmstore.storage.ledger import Ledger, Source, read_sources, refuse_repeats
+from lmstore.storage.ledger import Ledger, Source, no_text_in, read_sources, refuse_repeats
 from lmstore.storage.reading import read_words
-from lmstore.storage.writing import Draft, Mode, write_store
+from lmstore.storage.snapshot import Snapshot
+from lmstore.storage.writing import Mode, write_store
 from lmstore.text.tokenizers import Tokenizer, find_tokenizer
+
+log = logging.getLogger("lmstore")
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,9 @@ def ingest_with(
     appending = mode == "rebuild"
     plan = None if appending else _new_plan(request, encoding)
     with write_store(path, mode, resources) as draft:
-        plan, workspace = plan or _saved_plan(draft, request), draft.workspace
-        counts = count(
-            plan, workspace, read_sources(draft.previous) if appending and not request.force else []
-        )
+        plan, workspace = plan or _saved_plan(draft.previous, request), draft.workspace
+        known = read_sources(draft.previous) if appending and not request.force else []
+        counts = count(plan, workspace, known)
         if appending:
             counts = add_counts(read_counts(draft.previous, workspace), counts, workspace)
         write_counts(draft, counts, plan.recipes, draft.previous.catalog if appending else None)
@@ -75,8 +76,9 @@ def local_counter(source: Texts, reading: Reading) -> Counter:
         ledger = Ledger()
         corpus = number_text(ledger.watch(batches), plan.tokenizer, plan.rule, workspace)
         if corpus is None:
-            raise ledger.no_text()
-        ledger.warn_of_blanks()
+            raise no_text_in(ledger.blank_sources)
+        for name in ledger.blank_sources:
+            log.warning("There is no text in %s.", name)
         refuse_repeats(known, ledger.sources)
         levels = count_ngrams(corpus, plan.order, workspace)
         return Counts(corpus.words, levels, plan.tokenizer, plan.rule.is_closed, ledger.sources)
@@ -94,14 +96,12 @@ def _new_plan(request: Request, encoding: str) -> Plan:
     return Plan(order, tokenizer, rule, [recipe])
 
 
-def _saved_plan(draft: Draft, request: Request) -> Plan:
-    catalog = draft.previous.catalog
+def _saved_plan(snapshot: Snapshot, request: Request) -> Plan:
+    catalog = snapshot.catalog
     catalog.require_counts("append")
     _refuse_changes(catalog, request)
-    listed: pa.Array | None = read_words(draft.previous) if catalog.has_closed_vocabulary else None
-    return Plan(
-        catalog.order, catalog.tokenizer, VocabularyRule(listed=listed), recipes_of(draft.previous)
-    )
+    rule = VocabularyRule(listed=read_words(snapshot) if catalog.has_closed_vocabulary else None)
+    return Plan(catalog.order, catalog.tokenizer, rule, recipes_of(snapshot))
 
 
 def _refuse_changes(catalog: Catalog, request: Request) -> None:

@@ -47,9 +47,6 @@ class _Part:
     own_ids: Ids
     shares: Floats
 
-    def of_tokens(self, ids: Ids) -> Floats:
-        return probabilities(self.lookup.walk(self.own_ids[ids])[0]) * self.shares[ids]
-
     def of_ngrams(self, columns: list[Ids]) -> Floats:
         log10_probs = self.lookup.ngram_scores([self.own_ids[column] for column in columns])
         return probabilities(log10_probs) * self.shares[columns[-1]]
@@ -87,7 +84,8 @@ def mix_models(
             batches, tokenizer, lambda some: pc.index_in(some, words).fill_null(UNK_ID).to_numpy()
         )
         require_text(ids, batches)
-        return ids, np.array([part.of_tokens(ids)[ids != BOS_ID] for part in parts])
+        probs = [probabilities(p.lookup.walk(p.own_ids[ids])[0]) * p.shares[ids] for p in parts]
+        return ids, np.array(probs)[:, ids != BOS_ID]
 
     if tune:
         weights = _expectation_maximization(tokens_of(tune)[1], weights)

@@ -79,8 +79,9 @@ def prune(
     `interpolated` says that each listed probability includes a share of the lower order.
     """
     model = _Source(statistics, values)
-    if pruning.counts is not None:
-        worth = [_above_count(model, n, pruning.counts) for n in model.orders]
+    if limits := pruning.counts:
+        frequent = [statistics.counts(n, continuation=False) > limits[:n][-1] for n in model.orders]
+        worth = [is_frequent.astype(np.float32) for is_frequent in frequent]
     else:
         worth = _entropy_costs(model)
     for n in reversed(model.orders):
@@ -91,12 +92,6 @@ def prune(
     return _without(
         model, [w <= threshold for w in worth], interpolated and pruning.counts is not None
     )
-
-
-def _above_count(model: _Source, n: int, thresholds: Sequence[int]) -> Array:
-    counts = model.statistics.levels[n - 1].counts
-    assert counts is not None
-    return (counts > thresholds[min(n, len(thresholds)) - 1]).astype(np.float32)
 
 
 def _entropy_costs(model: _Source) -> list[Array]:

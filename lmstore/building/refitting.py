@@ -14,7 +14,6 @@ from lmstore.ngrams.statistics import Statistics
 from lmstore.runtime.arrays import Ids
 from lmstore.scoring.adapting import tune_weights
 from lmstore.scoring.batches import number_words, require_text, score_together
-from lmstore.scoring.implied import fill_unlisted
 from lmstore.scoring.sql_lookup import SqlLookup
 from lmstore.settings import check_order
 from lmstore.smoothing.methods import DEFAULT_METHOD, find_method
@@ -25,7 +24,7 @@ from lmstore.smoothing.parameters import (
 )
 from lmstore.smoothing.tuning import tune_parameters
 from lmstore.storage.catalog import ModelEntry, write_model
-from lmstore.storage.reading import read_levels, read_values
+from lmstore.storage.reading import fill_unlisted, read_levels, read_values
 from lmstore.storage.writing import Draft
 
 log = logging.getLogger("lmstore")
@@ -106,7 +105,8 @@ def prune_model(
         catalog.require_counts("prune by counts")
     levels = read_levels(draft.previous, entry.max_order, workspace, catalog.has_counts)
     values = read_values(draft.previous, entry, workspace)
-    fill_unlisted(SqlLookup(draft.previous, entry), levels, values)
+    if entry.method == "arpa":
+        fill_unlisted(levels, values, SqlLookup(draft.previous, entry).ngram_scores)
     write_pruned(draft, Statistics(levels, workspace), entry, values, [pruning], name, default)
 
 

@@ -17,12 +17,10 @@ from lmstore.ngrams.phrases import TEXT_ROWS, count_tables, phrases_of, text_sca
 from lmstore.ngrams.trie import Level, NgramValues, row_blocks, word_columns
 from lmstore.runtime.arrays import Array, string_parts, to_arrow
 from lmstore.runtime.budget import Budget
-from lmstore.runtime.compiling import expect_work
 from lmstore.runtime.workspace import Workspace
-from lmstore.scoring.implied import fill_unlisted
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import Resources
-from lmstore.storage.reading import read_levels, read_model
+from lmstore.storage.reading import fill_unlisted, read_levels, read_model
 from lmstore.text.symbols import BOS_ID
 
 # ARPA has no minus infinity. By convention <s> gets -99. A true zero gets a value of its own, so
@@ -32,7 +30,7 @@ LOG10_OF_START, LOG10_OF_ZERO = -99, -999
 
 def write_arpa(file: IO[bytes], model: StoredModel, workspace: Workspace) -> None:
     levels, values = read_model(model.snapshot, model.entry, workspace)
-    fill_unlisted(model.lookup, levels, values)
+    fill_unlisted(levels, values, model.lookup.ngram_scores)
     counts = "".join(f"ngram {n}={len(level)}\n" for n, level in enumerate(levels, 1))
     file.write(f"\\data\\\n{counts}".encode())
     for n, numbers in enumerate(values, 1):
@@ -85,7 +83,6 @@ def export_file(model: StoredModel, path: Path, counts: bool, resources: Resourc
         model.entry.require_probabilities(
             "be written as ARPA, which has no weight for unseen contexts"
         )
-    expect_work(sum(model.entry.ngrams))
     folder = Path(resources.temp_dir or tempfile.gettempdir())
     workspace = Workspace(Budget.of(resources.memory), folder)
     with (

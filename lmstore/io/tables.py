@@ -1,5 +1,6 @@
 """Tables as input: CSV, TSV, JSON Lines, Parquet, DataFrames and Arrow tables."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,8 +83,17 @@ def read_table(path: Path, reading: Reading) -> Iterator[tuple[Any, Records]]:
     return pick_texts(tables, name, reading.column)
 
 
-def read_records(path: Path, encoding: str, likely_column: str) -> Iterator[dict[str, Any]]:
-    """Each row of a table of any kind. A file with another name is read as TSV or CSV."""
+def read_records(source: Any, encoding: str, likely_column: str) -> Iterator[Any]:
+    """Each row of a table file, a DataFrame or an iterable. Rows' keys come in lower case."""
+    if isinstance(source, str | os.PathLike):
+        source = _file_records(Path(source), encoding, likely_column)
+    for row in source.to_dict("records") if hasattr(source, "to_dict") else source:
+        yield (
+            {str(k).strip().lower(): v for k, v in row.items()} if isinstance(row, Mapping) else row
+        )
+
+
+def _file_records(path: Path, encoding: str, likely_column: str) -> Iterator[dict[str, Any]]:
     name, kind = display_name(path), table_format(path)
     if kind == "parquet":
         tables = read_parquet(path, Reading(keep_columns=True))

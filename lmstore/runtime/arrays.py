@@ -1,6 +1,7 @@
 """The array types that pass between the stages, and the basic operations on them."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,22 +49,16 @@ def as_log10(probabilities: Floats) -> Array:
 
 def nullable(values: Array) -> pa.Array:
     """The values as an Arrow array, with null for NaN."""
-    is_missing = np.isnan(values)
-    if not is_missing.any():
-        return to_arrow(values)
-    buffers = np.packbits(~is_missing, bitorder="little"), np.ascontiguousarray(values)
-    kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), list(map(pa.py_buffer, buffers)))
+    return to_arrow(values, np.isnan(values))
 
 
-def to_arrow(values: Array) -> pa.Array:
+def to_arrow(values: Array, is_null: Array | None = None) -> pa.Array:
     """Wrap numbers without a copy. `pa.array` would import pandas, which takes half a second."""
-    if values.dtype == np.bool_:
-        buffer = np.packbits(values, bitorder="little")
-    else:
-        buffer = np.ascontiguousarray(values)
+    as_bits = partial(np.packbits, bitorder="little")
+    data = as_bits(values) if values.dtype == np.bool_ else np.ascontiguousarray(values)
+    valid = pa.py_buffer(as_bits(~is_null)) if is_null is not None and is_null.any() else None
     kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(buffer)])
+    return pa.Array.from_buffers(kind, len(values), [valid, pa.py_buffer(data)])
 
 
 def to_table(columns: Mapping[str, Array | pa.Array]) -> pa.Table:

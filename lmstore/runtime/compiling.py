@@ -118,19 +118,7 @@ def _ingredients(value: Any, namespace: dict[str, Any] | None = None) -> Iterato
         yield repr(value.__name__ if isinstance(value, ModuleType) else value).encode()
 
 
-def kernel(function: Callable[P, R]) -> Kernel[P, R]:
-    return Kernel(function)
-
-
-def expect_work(elements: int) -> None:
-    """If the work will need Numba, load it now on a thread, while the caller waits for files."""
-    if _elements <= INTERPRETED_ELEMENTS < elements:
-        threading.Thread(target=_nothing._compile, args=[()]).start()  # noqa: SLF001
-
-
-@kernel
-def _nothing() -> None:
-    """Loading any kernel loads the parts of Numba that all of them need."""
+kernel = Kernel
 
 
 @functools.cache

@@ -24,8 +24,6 @@ SqlParameters = Sequence[Any] | Mapping[str, Any]
 Definitions = Mapping[str, str]
 
 _CREATE = re.compile(r"^CREATE (VIEW|MACRO) (\w+)(.*?;)$", re.MULTILINE | re.DOTALL)
-# A name that a statement creates is not one that it uses.
-_USED_NAME = re.compile(r"(?<!table )(?<!view )(?<!macro )\b\w+")
 
 
 def quote_name(name: str) -> str:
@@ -77,7 +75,7 @@ def as_temporary(script: str) -> Definitions:
 
 def define(cursor: Connection, definitions: Definitions, sql: str, defined: set[str]) -> None:
     """Give the cursor the views and macros that the SQL uses, unless they are among `defined`."""
-    for name in _USED_NAME.findall(sql.lower()):
+    for name in re.findall(r"\w+", sql.lower()):
         if name in definitions and name not in defined:
             define(cursor, definitions, definitions[name].partition(name)[2], defined)
             cursor.execute(definitions[name])

@@ -44,7 +44,7 @@ class Workspace:
         size = length * np.dtype(dtype).itemsize
         if size <= max(self._unclaimed, _ALWAYS_IN_MEMORY):
             return self._claim(np.zeros(length, dtype))
-        with self.temporary_file() as file:
+        with tempfile.TemporaryFile(dir=self.folder) as file:
             allocate(file, size)
             return self.map_file(file, dtype)
 
@@ -74,9 +74,6 @@ class Workspace:
             for mapping in list(self._mappings):
                 mapping.madvise(mmap.MADV_DONTNEED)
 
-    def temporary_file(self) -> IO[bytes]:
-        return tempfile.TemporaryFile(dir=self.folder)
-
     def map_file(self, file: IO[bytes], dtype: DTypeLike) -> Array:
         file.flush()
         mapping = mmap.mmap(file.fileno(), 0)
@@ -104,7 +101,7 @@ class Column:
     def append(self, values: Array | Sequence[Any]) -> None:
         end = self.length + len(values)
         if self._file is None and end > len(self._buffer):
-            self._file = self._workspace.temporary_file()
+            self._file = tempfile.TemporaryFile(dir=self._workspace.folder)  # noqa: SIM115
             self._file.write(self._buffer[: self.length].data)
         if self._file is None:
             self._buffer[self.length : end] = values

@@ -52,6 +52,10 @@ class Totals:
     oovs: Array
     sentences: Array
 
+    @classmethod
+    def joined(cls, parts: Iterable["Totals"]) -> "Totals":
+        return cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+
 
 def score_batches(
     batches: Iterable[TextBatch], tokenizer: Tokenizer, lookup: Lookup

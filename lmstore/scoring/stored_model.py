@@ -67,11 +67,13 @@ class StoredModel:
             raise InputError(f"{text[:40]!r} is not valid Unicode. Decode it again.") from None
         return self.tokenizer.split(text)
 
-    def scored(self, texts: Texts, reading: Reading) -> Iterator["Scored"]:
+    def scored(self, texts: Texts, reading: Reading, adapt: bool = False) -> Iterator["Scored"]:
         from lmstore.io.sources import read_texts
+        from lmstore.scoring.adapting import adapted
         from lmstore.scoring.batches import score_batches
 
-        return score_batches(read_texts(texts, reading), self.tokenizer, self.lookup)
+        scored = score_batches(read_texts(texts, reading), self.tokenizer, self.lookup)
+        return adapted(scored, self.entry) if adapt else scored
 
     def word_ids(self, words: list[str]) -> "Ids":
         from lmstore.runtime.arrays import strings_of

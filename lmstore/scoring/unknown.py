@@ -4,15 +4,14 @@ For ranking texts, the class is a million equally likely words. For bits per byt
 of all possible words must sum to 1, a word's share is the probability of its spelling.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from lmstore.io.sources import as_strings
-from lmstore.runtime.arrays import Array, Bytes, Floats, offsets_of, string_parts, to_arrow
-from lmstore.runtime.compiling import kernel
-from lmstore.scoring.batches import Scored, totals_of
+from lmstore.runtime.arrays import Array, Floats, offsets_of, string_parts, to_arrow
+from lmstore.scoring.batches import Scored, Totals, totals_of
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import Reading
 from lmstore.smoothing.formulas import Formulas, estimate_order
@@ -76,22 +75,12 @@ class SpellingModel:
 
 
 def _trigrams(words: pa.Array) -> tuple[Array, Array]:
-    """Each word's bytes and its end, packed with the two bytes before, and where each word's start."""
+    """Each word's bytes and its end, packed with the two bytes before, and where each word starts."""
     data, bounds = string_parts(words)
-    trigrams = np.empty(bounds[-1] - bounds[0] + len(words), np.int64)
-    _pack(trigrams, data, bounds)
+    last = np.insert(data[bounds[0] : bounds[-1]], bounds[1:] - bounds[0], 0).astype(np.int64)
+    before = np.roll(last, 1)
+    trigrams = (np.roll(last, 2) * (before > 0) * _BYTES + before) * _BYTES + last
     return trigrams, bounds[:-1] - bounds[0] + np.arange(len(words))
-
-
-@kernel
-def _pack(trigrams: Array, data: Bytes, bounds: Array) -> None:
-    written = 0
-    for word in range(len(bounds) - 1):
-        packed = 0
-        for i in range(bounds[word], bounds[word + 1] + 1):
-            packed = (packed << 8 | (int(data[i]) if i < bounds[word + 1] else 0)) & 0xFFFFFF
-            trigrams[written] = packed
-            written += 1
 
 
 def spelling_charges(model: StoredModel, scored: Scored) -> Floats:
@@ -108,24 +97,13 @@ def spelling_charges(model: StoredModel, scored: Scored) -> Floats:
     return np.bincount(rows, shares[inverse], len(sentences.offsets) - 1)  # type: ignore[return-value]
 
 
-@dataclass(frozen=True)
-class Ranks:
-    """A value per text. A blank one has no tokens and a log10 probability of 0."""
-
-    log10_probs: Floats
-    tokens: Array
-    oovs: Array
-
-
-def ranks_of(model: StoredModel, scored: Scored) -> Ranks:
+def ranks_of(model: StoredModel, scored: Scored) -> Totals:
+    """Totals for ranking texts, in which an unknown word gets only its share of `<unk>`."""
     totals = totals_of(scored)
-    return Ranks(
-        totals.log10_prob + totals.oovs * model.derive(log10_equal_share),
-        totals.tokens,
-        totals.oovs,
+    return replace(
+        totals, log10_prob=totals.log10_prob + totals.oovs * model.derive(log10_equal_share)
     )
 
 
-def rank_texts(model: StoredModel, texts: list[str] | pa.Array) -> Ranks:
-    parts = [ranks_of(model, scored) for scored in model.scored(as_strings(texts), Reading())]
-    return Ranks(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+def rank_texts(model: StoredModel, texts: list[str] | pa.Array) -> Totals:
+    return Totals.joined(ranks_of(model, s) for s in model.scored(as_strings(texts), Reading()))

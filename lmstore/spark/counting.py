@@ -114,11 +114,7 @@ def _from_frame(frame: Any, reading: Reading) -> tuple[Any, Any, list[Source]]:
     rows, text = by_position(frame, reading.column)
     rows = rows.selectExpr(f"cast({text} AS string) AS text")
     # A sum of hashes, because a DataFrame's rows have no order.
-    size, checksum = (
-        rows.where(r"text rlike '\\S'")
-        .selectExpr(
-            "sum(octet_length(text))", "md5(string(sum(cast(xxhash64(text) AS decimal(38, 0)))))"
-        )
-        .first()
-    )
+    hashes = "md5(string(sum(cast(xxhash64(text) AS decimal(38, 0)))))"
+    filled = rows.where(r"text rlike '\\S'")
+    size, checksum = filled.selectExpr("sum(octet_length(text))", hashes).first()
     return rows, executors.count_texts, [Source(IN_MEMORY, size, checksum)] if size else []

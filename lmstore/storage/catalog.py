@@ -139,6 +139,5 @@ def write_model(cursor: Connection, entry: ModelEntry) -> None:
 
 
 def next_model_id(cursor: Connection) -> int:
-    return int(
-        cursor.execute("SELECT coalesce(max(model_id), 0) + 1 FROM _lm_models").fetchall()[0][0]
-    )
+    [(highest,)] = cursor.execute("SELECT max(model_id) FROM _lm_models").fetchall()
+    return int(highest or 0) + 1

@@ -1,6 +1,5 @@
 """The record of what was ingested."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -14,8 +13,6 @@ from lmstore.ngrams.trie import Level
 from lmstore.runtime.arrays import string_parts
 from lmstore.runtime.sql import Database
 from lmstore.text.word_table import BYTE_KINDS
-
-log = logging.getLogger("lmstore")
 
 
 class Source(NamedTuple):
@@ -70,13 +67,9 @@ class Ledger:
     def sources(self) -> list[Source]:
         return [tally.source for tally in self._tallies if tally.has_text]
 
-    def no_text(self) -> InputError:
-        return no_text_in([tally.name for tally in self._tallies])
-
-    def warn_of_blanks(self) -> None:
-        for tally in self._tallies:
-            if not tally.has_text:
-                log.warning("There is no text in %s.", tally.name)
+    @property
+    def blank_sources(self) -> list[str]:
+        return [tally.name for tally in self._tallies if not tally.has_text]
 
 
 def no_text_in(names: list[str]) -> InputError:

@@ -1,13 +1,20 @@
 """Read a store's tables back into arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from lmstore.errors import StoreError
-from lmstore.ngrams.trie import BLOCK_ROWS, Level, NgramValues, context_blocks
-from lmstore.runtime.arrays import Array, integer_type, offsets_of, to_numpy
+from lmstore.ngrams.trie import (
+    BLOCK_ROWS,
+    Level,
+    NgramValues,
+    context_blocks,
+    row_blocks,
+    word_columns,
+)
+from lmstore.runtime.arrays import Array, Floats, Ids, integer_type, offsets_of, to_numpy
 from lmstore.runtime.progress import report
 from lmstore.runtime.sql import Database
 from lmstore.runtime.threads import ordered_map
@@ -103,6 +110,17 @@ def read_model(
             contexts = values[n - 1].log10_probs
             levels[n], values[n] = _listed_rows(levels[n], values[n], contexts, workspace)
     return levels, values
+
+
+def fill_unlisted(
+    levels: list[Level], values: list[NgramValues], score: Callable[[list[Ids]], Floats]
+) -> None:
+    """Some ARPA files list `a b c` without `a b` or `b c`. Other tools, and pruning, need all three."""
+    for n, numbers in enumerate(values, 1):
+        for rows in row_blocks(len(numbers.log10_probs)):
+            if (unlisted := np.isnan(numbers.log10_probs[rows])).any():
+                ngrams = [column[unlisted] for column in word_columns(levels[:n], rows)]
+                numbers.log10_probs[rows][unlisted] = score(ngrams)
 
 
 def _listed_rows(

@@ -43,10 +43,11 @@ class Schema:
 
     def install(self, database: Database) -> None:
         script = self.script()
-        database.rows(script)
+        database.rows(f"BEGIN; {script}")
         kinds, names, _ = zip(*created_by(script), strict=True)
         database.rows("INSERT INTO _lm_objects SELECT unnest(?), unnest(?)", [kinds, names])
         write_meta(database.cursor, prefix=self.prefix)
+        database.rows("COMMIT")
 
 
 def uninstall(database: Database, objects: list[tuple[str, str]]) -> None:

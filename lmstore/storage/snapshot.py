@@ -11,7 +11,7 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -165,13 +165,11 @@ class Snapshot(StoreReader):
     @contextmanager
     def limited(self, memory: int | None) -> Iterator[None]:
         """Keep DuckDB from caching more of the file than this, for the length of a job."""
-        if memory:
-            self.rows(f"SET memory_limit = '{memory}B'")
-        try:
-            yield
-        finally:
+        with ExitStack() as stack:
             if memory:
-                self.rows("RESET memory_limit")
+                self.cursor.execute(f"SET memory_limit = '{memory}B'")
+                stack.callback(self.cursor.execute, "RESET memory_limit")
+            yield
 
     @functools.cached_property
     def users_search_path(self) -> str:

@@ -65,8 +65,8 @@ def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: 
         keep_case=tokenizer.keep_case,
     )
     with Appender(draft, "vocabulary") as vocabulary:
-        ids = {"word_id": levels[0].words, "word": words}
-        vocabulary.append(ids | _counts(levels[0], slice(None)))
+        counts = {"count": levels[0].counts} if has_counts else {}
+        vocabulary.append({"word_id": levels[0].words, "word": words, **counts})
     for n, level in enumerate(levels, 1):
         # Rows are sorted, so the first columns hold long runs, which suits run-length coding.
         repeating = sum(len(earlier) < len(level) / 4 for earlier in levels[:n])
@@ -83,11 +83,8 @@ def _rows(levels: list[Level], n: int, rows: slice) -> dict[str, Array]:
     columns = {f"w{i}": column for i, column in enumerate(word_columns(levels[:n], rows), 1)}
     if n < len(levels):
         columns["children"] = np.diff(levels[n].starts[rows.start : rows.stop + 1])
-    return columns | _counts(levels[n - 1], rows)
-
-
-def _counts(level: Level, rows: slice) -> dict[str, Array]:
-    return {} if level.counts is None else {"count": level.counts[rows]}
+    counts = levels[n - 1].counts
+    return columns | ({} if counts is None else {"count": counts[rows]})
 
 
 def values_appender(

@@ -1,11 +1,13 @@
 """Run the user's own SQL.
 
-DuckDB guards the store: it is attached read-only, the settings are locked, and as the current
-database it cannot be detached.
+DuckDB guards the store, which is attached read-only with the settings locked. What could detach it
+is refused here, as DuckDB's own parser classifies it.
 """
 
+import re
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -20,6 +22,7 @@ from lmstore.storage.snapshot import Snapshot, unreadable
 if TYPE_CHECKING:
     import sqlalchemy
 
+_attaching = threading.RLock()  # all threads share the names of attached files
 _DAMAGE = "Corrupt database file"
 _REFUSALS = ("in read-only mode", "belongs to an attached database")
 _ALLOWED = [
@@ -31,12 +34,16 @@ _ALLOWED = [
 def _prepare(snapshot: Snapshot, cursor: Connection, sql: str) -> list[duckdb.Statement]:
     statements = cursor.extract_statements(sql)
     for statement in statements:
-        if statement.type not in _ALLOWED:
+        # ATTACH OR REPLACE could detach the store.
+        utf8, tokens = statement.query.encode().upper(), duckdb.tokenize(statement.query)
+        start = [utf8[at : at + 2] for at, _ in tokens[:2]]
+        if statement.type not in _ALLOWED or start == [b"AT", b"OR"]:
             raise QueryError(
                 f"The store is read-only here, so {statement.query.strip()[:60]!r} is refused. Allowed are "
                 "queries, CREATE TEMP and ATTACH. For the rest, open the file in a DuckDB client."
             )
-    define(cursor, snapshot.definitions, sql, set())
+    own_names = set(re.findall(r"temp\w*\s+(?:table|view|macro)\s+(\w+)", sql.lower()))
+    define(cursor, snapshot.definitions, sql, own_names)
     return statements
 
 
@@ -54,10 +61,8 @@ def run_query(
     snapshot: Snapshot, sql: str, parameters: SqlParameters | None, tables: Mapping[str, Any]
 ) -> Iterator[duckdb.DuckDBPyRelation]:
     """The last statement's result. What the SQL creates or attaches lasts only for this call."""
-    with (
-        _translated_errors(snapshot),
-        closing(snapshot.new_cursor(snapshot.users_search_path)) as cursor,
-    ):
+    with _translated_errors(snapshot), ExitStack() as stack:
+        cursor = stack.enter_context(snapshot.new_cursor(snapshot.users_search_path))
         for name, table in tables.items():
             if name.lower() in PUBLIC_TABLES:
                 raise QueryError(
@@ -67,8 +72,9 @@ def run_query(
         statements = _prepare(snapshot, cursor, sql)
         if not statements:
             raise QueryError("The SQL is empty. Try: SELECT * FROM ngrams_1 LIMIT 10")
-        if all(statement.type != StatementType.TRANSACTION for statement in statements):
-            cursor.begin()  # closing the cursor rolls it back, which undoes an ATTACH
+        if StatementType.ATTACH in [statement.type for statement in statements]:
+            stack.enter_context(_attaching)
+            stack.callback(cursor.begin().close)  # rolls back, which detaches the file again
         for statement in statements[:-1]:
             cursor.execute(statement)
         result = cursor.sql(statements[-1].query, params=parameters)

@@ -21,7 +21,6 @@ import filelock
 from lmstore.errors import StoreBusyError, StoreError
 from lmstore.runtime.arrays import ROW_GROUP
 from lmstore.runtime.budget import Budget
-from lmstore.runtime.compiling import expect_work
 from lmstore.runtime.sql import Database, quote_text
 from lmstore.runtime.workspace import Workspace
 from lmstore.settings import Resources
@@ -47,6 +46,7 @@ from lmstore.storage.user_objects import PREVIOUS, copy_user_objects, refuse_add
 Mode = Literal["create", "replace", "rebuild", "amend"]
 
 _SYNC_SECONDS = 0.2
+_REPLACES_OPEN_FILES = os.name == "posix"  # Windows cannot
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -80,13 +80,6 @@ class Draft(Database):
         """For reading the models that the draft holds so far."""
         return StoreReader(self.connection)
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Each commit has a fixed cost, so small statements share one."""
-        self.cursor.begin()
-        yield
-        self.cursor.commit()
-
 
 def open_migrated(path: Path, memory: int | None = None) -> Snapshot:
     """Open a store, after bringing one of an older format up to date."""
@@ -103,8 +96,7 @@ def open_migrated(path: Path, memory: int | None = None) -> Snapshot:
 def write_store(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]:
     """Yield a draft, and make it the store if the block ends without an error."""
     if mode in ("rebuild", "amend") or (mode == "replace" and path.exists()):
-        with closing(open_migrated(path)) as snapshot:
-            expect_work(sum(snapshot.catalog.ngrams))
+        open_migrated(path).close()
     with _write(path, mode, resources) as draft:
         yield draft
 
@@ -136,8 +128,7 @@ def _write(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]:
             _prepare(draft, mode, previous)
             yield draft
             catalog = draft.reader().catalog
-            with draft.transaction():
-                schema.Schema(catalog).install(draft)
+            schema.Schema(catalog).install(draft)
             draft.rows(f"CHECKPOINT {ALIAS}")
         if log_path(file).exists():
             raise StoreError(f"DuckDB did not finish writing {target}. The store is unchanged.")
@@ -192,11 +183,11 @@ def _prepare(draft: Draft, mode: Mode, previous: Snapshot | None) -> None:
         )
     if previous and mode != "amend":
         copy_user_objects(draft)
-    with draft.transaction():
-        if previous:
-            schema.uninstall(draft, previous.cursor.execute("FROM _lm_objects").fetchall())
-        schema.migrate(draft, draft.previous.format_version if mode == "amend" else 0)
-        draft.rows("DELETE FROM _lm_objects")
+    draft.rows("BEGIN")  # each commit has a fixed cost, so small statements share one
+    if previous:
+        schema.uninstall(draft, previous.cursor.execute("FROM _lm_objects").fetchall())
+    schema.migrate(draft, draft.previous.format_version if mode == "amend" else 0)
+    draft.rows("DELETE FROM _lm_objects; COMMIT")
 
 
 def _swap(file: Path, target: Path, previous: Snapshot | None) -> None:
@@ -210,11 +201,10 @@ def _swap(file: Path, target: Path, previous: Snapshot | None) -> None:
     if previous:
         copy_access(target, file)
     log.unlink(missing_ok=True)  # of a store that was deleted
-    if os.name == "posix":
+    if _REPLACES_OPEN_FILES:
         os.replace(file, target)
         _sync(target.parent)
         return
-    # Windows cannot replace a file that is open.
     close_snapshots(target)
     try:
         os.replace(file, target)

@@ -80,7 +80,7 @@ def score_choices(model: StoredModel, questions: list[Question]) -> list[Floats]
         left, right = split_at_gap(text)
         sentences += [space.join([left, choice, right]) for choice in choices]
     cuts = offsets_of(np.array([len(choices) for _, choices in questions]))
-    return np.split(rank_texts(model, sentences).log10_probs, cuts[1:-1])
+    return np.split(rank_texts(model, sentences).log10_prob, cuts[1:-1])
 
 
 def _score_vocabulary(model: StoredModel, text: str) -> Floats:

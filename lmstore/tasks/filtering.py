@@ -62,7 +62,7 @@ def document_perplexities(
 
     def rate(scored: Scored) -> tuple[TextBatch, Floats]:
         ranks = ranks_of(model, scored)
-        return scored.batch, perplexities(ranks.log10_probs, ranks.tokens)
+        return scored.batch, perplexities(ranks.log10_prob, ranks.tokens)
 
     return ordered_map(rate, model.scored(texts, reading))
 

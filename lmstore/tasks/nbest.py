@@ -48,21 +48,15 @@ class Nbest:
 def read_nbest(source: Any, references: PathLike | Iterable[str] | None, encoding: str) -> Nbest:
     name, is_moses = "The n-best lists", False
     if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        name = display_name(path)
-        if table_format(path) not in (None, "jsonl"):
-            lists = _from_records(read_records(path, encoding, "text"), name)
-        else:
+        name = display_name(path := Path(source))
+        if table_format(path) in (None, "jsonl"):
             blocks = read_text_blocks(path, encoding, 2**21)
             first = next(blocks, "")
             is_moses = "|||" in first and not first.lstrip().startswith("{")
             blocks = chain([first], blocks)
-            objects = (row for _, rows in read_json_lines(blocks, name) for row in rows)
-            lists = _from_moses(blocks, name) if is_moses else _from_records(objects, name)
-    else:
-        lists = _from_records(
-            source.to_dict("records") if hasattr(source, "to_dict") else source, name
-        )
+            source = (row for _, rows in read_json_lines(blocks, name) for row in rows)
+    records = read_records(source, encoding, "text")
+    lists = _from_moses(blocks, name) if is_moses else _from_records(records, name)
     if not lists:
         raise InputError(f"{name}: there are no hypotheses.")
     if references is not None:
@@ -73,8 +67,7 @@ def read_nbest(source: Any, references: PathLike | Iterable[str] | None, encodin
 def _from_records(records: Iterable[Mapping[str, Any]], name: str) -> list[NbestList]:
     """A record is a whole list, with `hyps`, or one hypothesis, with the `id` of its list."""
     lists: dict[Any, NbestList] = {}
-    for number, record in enumerate(records):
-        row = {str(key).strip().lower(): value for key, value in record.items()}
+    for number, row in enumerate(records):
         if "hyps" not in row and not {"id", "text", "score"} <= row.keys():
             raise InputError(
                 f"{name}: row {number + 1} has {', '.join(row) or 'nothing'}. It needs hyps (a list of "

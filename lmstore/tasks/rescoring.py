@@ -46,7 +46,7 @@ class _Hypotheses:
             ranks = rank_texts(model, self.texts)
             # Saying nothing is the sentence that ends at once; it must not come free.
             empty = model.lookup.log10_prob(["</s>"], ["<s>"]) if not ranks.tokens.all() else 0
-            log10_probs = np.where(ranks.tokens > 0, ranks.log10_probs, empty)
+            log10_probs = np.where(ranks.tokens > 0, ranks.log10_prob, empty)
             self.features = {
                 "lm": np.maximum(log10_probs, _LOWEST_LOG10),
                 **self.features,

@@ -42,6 +42,9 @@ _LINE_END = -1
 _SPACE_ID = len(SPECIAL_WORDS)
 NO_SPACE_ID = -1
 
+# A tokenizer's `split` and `sql`.
+Rules = tuple[Callable[[str], list[str]], Callable[[str], str]]
+
 
 @dataclass(frozen=True)
 class Sentences:
@@ -52,14 +55,14 @@ class Sentences:
     offsets: Offsets
 
 
-def number_tokens(
-    texts: pa.Array, split: Callable[[pa.Array], tuple[pa.Array, Offsets]], space_token: str | None
-) -> Sentences:
+def number_tokens(texts: pa.Array, rules: Rules | None, space_token: str | None) -> Sentences:
     """Tokenize a `large_string` array. Null texts and blank lines get no tokens."""
     if texts.null_count:
         texts = texts.fill_null("")
     chunk_ids, text_ends, chunks = _distinct_chunks(texts)
-    pieces, piece_offsets = split(chunks)
+    pieces, piece_offsets = (
+        _split(chunks, *rules) if rules else (chunks, np.arange(len(chunks) + 1))
+    )
     reserved = strings_of([*SPECIAL_WORDS, *(space_token or "")])
     encoded = pa.concat_arrays([reserved, pieces]).dictionary_encode()
     piece_ids = to_numpy(encoded.indices)[len(reserved) :].copy()
@@ -95,11 +98,7 @@ def _distinct_chunks(texts: pa.Array) -> tuple[Ids, Offsets, pa.Array]:
     return chunk_ids[:used], text_ends, strings_from(blob, offsets[: distinct + 1])
 
 
-def keep_chunks(chunks: pa.Array) -> tuple[pa.Array, Offsets]:
-    return chunks, np.arange(len(chunks) + 1)
-
-
-def split_chunks(
+def _split(
     chunks: pa.Array, split: Callable[[str], list[str]], sql: Callable[[str], str]
 ) -> tuple[pa.Array, Offsets]:
     """All the chunks' tokens, and where each chunk's begin."""

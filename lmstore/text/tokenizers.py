@@ -47,6 +47,8 @@ class Tokenizer(ABC):
     name: ClassVar[str]
     # The token that stands for white space. A tokenizer that has one does not yield words.
     space_token: ClassVar[str | None] = None
+    # Whether what lies between white space may be anything other than one token, as it is.
+    splits_chunks: ClassVar[bool] = True
 
     keep_case: bool = True
 
@@ -67,15 +69,15 @@ class Tokenizer(ABC):
 
     def sentences(self, texts: "pa.Array") -> "Sentences":
         """Each line of a batch of texts as a sentence."""
-        from lmstore.text.sentences import number_tokens, split_chunks
+        from lmstore.text.sentences import number_tokens
 
         return number_tokens(
-            texts, lambda chunks: split_chunks(chunks, self.split, self.sql), self.space_token
+            texts, (self.split, self.sql) if self.splits_chunks else None, self.space_token
         )
 
     def spacer(self) -> Callable[[str], str] | None:
         """A quick function that puts spaces between the tokens of each line, if one is needed."""
-        return self._with_spaces
+        return self._with_spaces if self.splits_chunks else None
 
     def _with_spaces(self, text: str) -> str:
         lines = text.replace("\r", "\n").split("\n")
@@ -87,6 +89,7 @@ class Tokenizer(ABC):
 
 class Whitespace(Tokenizer):
     name = "whitespace"
+    splits_chunks = False
     _PATTERN = re.compile(f"[^{BLANK}]+")
 
     def sql(self, text: str) -> str:
@@ -97,14 +100,6 @@ class Whitespace(Tokenizer):
 
     def join(self, tokens: list[str]) -> str:
         return " ".join(tokens)
-
-    def sentences(self, texts: "pa.Array") -> "Sentences":
-        from lmstore.text.sentences import keep_chunks, number_tokens
-
-        return number_tokens(texts, keep_chunks, None)
-
-    def spacer(self) -> None:
-        return None
 
 
 class Chars(Tokenizer):
@@ -197,45 +192,37 @@ def find_tokenizer(name: str, keep_case: bool = False) -> Tokenizer:
     return TOKENIZERS[name](keep_case or name != Words.name)
 
 
-def _is_composed(text: str) -> bool:
-    return unicodedata.is_normalized("NFC", text)
-
-
 # Marks a character too new for this Python to normalize. The pattern reads it as "other".
 _UNASSIGNED = "\ufffd"
+_is_composed = functools.partial(unicodedata.is_normalized, "NFC")
 _PAGE = 2048  # the surrogates fill exactly one
 
 
 class _CharacterMap(dict[int, str]):
-    """A `str.translate` table that DuckDB fills, a page of code points at a time."""
+    """A `str.translate` table that DuckDB fills from an expression on `c`, a page at a time."""
 
-    def __init__(self, expression: str) -> None:
-        self._expression = expression
+    def __init__(self, expression: str, adjust: Callable[[str, str], str]) -> None:
+        self._expression, self._adjust = expression, adjust
 
     def __missing__(self, code: int) -> str:
-        if unicodedata.category(chr(code)) == "Cs":
-            raise UnicodeEncodeError("utf-8", chr(code), 0, 1, "surrogates not allowed")
+        chr(code).encode()  # refuses a surrogate
         first = code - code % _PAGE
-        page = f"SELECT code, chr(code::INT) AS c FROM range({first}, {first + _PAGE}) AS t(code)"
-        rows = scratch_database().rows(f"SELECT code, {self._expression} FROM ({page})")
-        self.update({known: self.adjusted(known, value) for known, value in rows})
+        page = f"SELECT chr(code::INT) AS c FROM range({first}, {first + _PAGE}) AS t(code)"
+        rows = scratch_database().rows(f"SELECT c, {self._expression} FROM ({page})")
+        self.update({ord(c): self._adjust(c, value) for c, value in rows})
         return self[code]
 
-    def adjusted(self, code: int, value: str) -> str:
-        return value
+
+def _stand_in(character: str, kind: str) -> str:
+    if character.isascii() or character == CURLY_APOSTROPHE:
+        return character
+    return _UNASSIGNED if unicodedata.category(character) == "Cn" else _STAND_INS[kind]
 
 
-class _Shapes(_CharacterMap):
-    def adjusted(self, code: int, value: str) -> str:
-        character = chr(code)
-        if character.isascii() or character == CURLY_APOSTROPHE:
-            return character
-        return _UNASSIGNED if unicodedata.category(character) == "Cn" else _STAND_INS[value]
-
-
-_LOWER_CASE = _CharacterMap("lower(c)")
-_SHAPES = _Shapes(
+_LOWER_CASE = _CharacterMap("lower(c)", lambda _, lower: lower)
+_SHAPES = _CharacterMap(
     "CASE WHEN regexp_matches(c, '{letter}') THEN 'letter' "
     "WHEN regexp_matches(c, '{mark}') THEN 'mark' "
-    "WHEN regexp_matches(c, '[{space}]') THEN 'space' ELSE 'other' END".format(**_UNICODE_CLASSES)
+    "WHEN regexp_matches(c, '[{space}]') THEN 'space' ELSE 'other' END".format(**_UNICODE_CLASSES),
+    _stand_in,
 )

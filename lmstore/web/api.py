@@ -50,7 +50,7 @@ def add_routes(app: FastAPI, store: Store) -> None:
         return json_response({"prob": power_of_ten(log10_prob), "log10_prob": log10_prob})
 
     # Texts go in as Arrow arrays, which are never taken for the names of files.
-    @app.post("/api/score", response_model=list[shapes.TextScore] | list[shapes.TokenScore])
+    @app.post("/api/score", response_model=list[shapes.TextScore] | list[shapes.TokenScore])  # type: ignore[valid-type]
     def score(request: shapes.ScoreRequest) -> Response:
         """Score each text as a sentence."""
         texts = as_strings(request.texts)

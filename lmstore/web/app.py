@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Collection
 from importlib import resources
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -45,7 +44,7 @@ def create_app(
     for route, (name, kind) in _PAGES.items():
         app.add_api_route(route, _page(name, kind), include_in_schema=False)
     app.add_exception_handler(LmstoreError, _explain_error)
-    app.add_exception_handler(RequestValidationError, _explain_request)
+    app.add_exception_handler(RequestValidationError, _explain_error)
     app.add_middleware(Guard, allowed_hosts=allowed_hosts)
     return app
 
@@ -56,16 +55,12 @@ def _page(name: str, kind: str) -> Callable[[], Response]:
 
 
 def _explain_error(_request: Request, error: Exception) -> Response:
+    detail = str(error)
     if isinstance(error, StoreError):  # its message names files
         log.error("%s", error)
         return json_response({"detail": "The store cannot be read. See the server's log."}, 503)
-    return _unprocessable(str(error))
-
-
-def _explain_request(_request: Request, error: Any) -> Response:
-    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-    return _unprocessable("; ".join(faults))
-
-
-def _unprocessable(detail: str) -> Response:
+    if isinstance(error, RequestValidationError):
+        detail = "; ".join(
+            f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors()[:5]
+        )
     return json_response({"detail": detail.encode(errors="replace").decode()}, 422)

@@ -1,9 +1,11 @@
 """The requests and responses of the API, with its limits."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
+
+from lmstore.results import SCORE_COLUMNS
 
 MAX_BODY_BYTES = 2**20
 MAX_TEXTS = 1000
@@ -41,11 +43,9 @@ class Probability(BaseModel):
     log10_prob: float | None = Field(description="Null for a probability of 0.")
 
 
-class TextScore(BaseModel):
-    log10_prob: float | None
-    tokens: int
-    oovs: int
-    perplexity: float | None
+_TYPES = {"double": float | None, "bigint": int}
+_SCORES: dict[str, Any] = {name: (_TYPES[kind], ...) for name, kind in SCORE_COLUMNS.items()}
+TextScore = create_model("TextScore", **_SCORES)
 
 
 class TokenScore(BaseModel):
@@ -56,12 +56,8 @@ class TokenScore(BaseModel):
     oov: bool
 
 
-class PooledPerplexity(BaseModel):
-    perplexity: float | None
+class PooledPerplexity(TextScore):  # type: ignore[misc,valid-type]
     perplexity_without_oov: float | None
-    log10_prob: float | None
-    tokens: int
-    oovs: int
     sentences: int
 
 

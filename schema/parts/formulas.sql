@@ -1,14 +1,10 @@
 {# Call the `weight` or `prob` macro of whichever method the row's `method` column names. #}
 {% macro by_method(macro, among) %}
-{% if among %}
-CASE method
+CASE method WHEN NULL THEN NULL
 {% for method in among %}
     WHEN '{{ method.name }}' THEN {{ method.call(macro, p) }}
 {% endfor %}
 END::DOUBLE
-{% else %}
-NULL::DOUBLE
-{% endif %}
 {% endmacro %}
 
 {# A context's statistics from the column `c`, as aggregates or, given `over`, window functions.

@@ -28,15 +28,6 @@ lm__windows AS MATERIALIZED (
 {% if n == 1 %}p1::DOUBLE{% else %}coalesce(p{{ n }}, {{ log10_prob(n - 1) }} + b{{ n }}){% endif %}
 {% endmacro %}
 
-{% macro ngram_length() %}
-CASE {% for n in range(order, 0, -1) %}WHEN p{{ n }} IS NOT NULL THEN {{ n }} {% endfor %}END::UTINYINT
-{% endmacro %}
-
-{# The weight that order n applies when it backs off, given its context's stored one. #}
-{% macro backoff(n, stored) %}
-CASE WHEN x{{ n - 1 }} < 0 THEN 0 ELSE coalesce({{ stored }}, unseen_log10_backoffs[{{ n }}]) END
-{% endmacro %}
-
 {# From lm__windows, make lm__walked, with p, b and the count c for each order.
 
    The batch must drive the joins, or DuckDB hashes the whole model. A semi join ensures that for
@@ -84,7 +75,7 @@ lm__joined AS (
 lm__walked AS (
     SELECT lm__joined.*, method, max_order
 {% for n in range(2, order + 1) %}
-        , {{ backoff(n, "stored%d" % n) }} AS b{{ n }}
+        , CASE WHEN x{{ n - 1 }} < 0 THEN 0 ELSE coalesce(stored{{ n }}, unseen_log10_backoffs[{{ n }}]) END AS b{{ n }}
 {% endfor %}
     FROM lm__joined, lm__model
 )

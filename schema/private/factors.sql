@@ -25,8 +25,7 @@ lm__predicted AS MATERIALIZED (
     WHERE pos > 0 AND (x0 <> {{ BOS_ID }} OR pos = last_pos)
 ),
 {{ short.contexts("lm__predicted") }}
-SELECT pos, x0 AS word_id, {{ short.final_log10_prob() }} AS log10_prob,
-    {{ w.ngram_length() }} AS ngram_length
+SELECT {{ short.final_log10_prob() }} AS log10_prob
 FROM (
     SELECT *, {{ short.inputs() }}
     FROM lm__predicted LEFT JOIN lm__contexts USING (pos, model_id, method, n)

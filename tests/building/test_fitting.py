@@ -2,6 +2,7 @@
 
 import math
 
+import duckdb
 import pytest
 from support import CATS, edit, random_sentences
 
@@ -149,3 +150,21 @@ def test_compare_says_when_vocabularies_differ(make, caplog):
     # A tiny vocabulary makes perplexity look good, but not bits per byte.
     assert table.model.tolist() == ["default", "store2.duckdb:default"]
     assert table.perplexity[1] < table.perplexity[0]
+
+
+def test_an_edit_changes_no_answer_until_the_next_fit(cats, copy):
+    edit(path := copy(cats), "UPDATE smoothing_parameters SET value = value / 2")
+    fitted, store = cats.model().prob("sat"), lmstore.open(path)
+    lm = store.model()
+    assert [lm.prob("sat") for _ in range(30)] == [pytest.approx(fitted, abs=1e-12)] * 30
+    store.drop("mle")  # writes the file's macros again
+    with duckdb.connect(path, read_only=True) as client:
+        assert client.sql("SELECT lm_prob('sat', '')").fetchall() == [(pytest.approx(fitted),)]
+    assert store.fit("default").prob("sat") != pytest.approx(fitted)
+
+
+def test_an_append_takes_up_an_edit(cats, copy, caplog):
+    edit(path := copy(cats), "UPDATE smoothing_parameters SET value = 0.125 WHERE name = 'd1'")
+    store = lmstore.ingest(["a cow"], path, append=True)
+    assert store.info().models[0].parameters["d1"] == [0.125, 0.125]
+    assert "uses your edits" in caplog.text

@@ -109,3 +109,13 @@ def test_mixed_and_pruned_models_can_be_pruned_mixed_and_exported(make, tmp_path
 def test_bad_prunings(cats, copy, name, options, message):
     with pytest.raises(lmstore.LmstoreError, match=message):
         lmstore.open(copy(cats)).prune(name, **options)
+
+
+def test_a_pruned_model_that_the_vocabulary_outgrows(cats, copy, caplog):
+    lmstore.open(path := copy(cats)).prune("small", size=12)
+    store = lmstore.ingest(["one two three four five"], path, append=True)
+    assert store.info().models[-1].ngrams == [14, 0]
+    assert "'small' was pruned to 12 n-grams, but there are now 14 words" in caplog.text
+    assert store.model("small").next("the", 20).prob.sum() == pytest.approx(
+        1 - store.model("small").prob("<unk>")
+    )

@@ -61,3 +61,37 @@ def test_filling(example):
         assert (found.word[0], found.prob.sum()) == ("Paris", pytest.approx(1))
     with pytest.raises(lmstore.ModelError, match="masked model"):
         example.compare(TEXTS, others=[MASKED])
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    """A tiny GPT-2 with random weights, saved in bfloat16, without a tokenizer."""
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(n_embd=16, n_layer=1, n_head=2, initializer_range=0.5)
+    transformers.GPT2LMHeadModel(config).to(torch.bfloat16).save_pretrained(tmp_path)
+    return tmp_path
+
+
+def test_a_checkpoint_without_a_tokenizer_is_refused(example, checkpoint):
+    with pytest.raises(lmstore.ModelError, match="tokenizer"):
+        example.compare(TEXTS, others=[checkpoint])
+
+
+def test_missing_weights_are_refused(example, checkpoint):
+    transformers.AutoTokenizer.from_pretrained(CAUSAL[3:]).save_pretrained(checkpoint)
+    config = checkpoint / "config.json"
+    config.write_text(config.read_text().replace('"n_layer": 1', '"n_layer": 2'))
+    with pytest.raises(lmstore.ModelError, match=r"lacks \d+ of its weights"):
+        example.compare(TEXTS, others=[checkpoint])
+
+
+def test_16_bit_weights_are_computed_in_32(checkpoint):
+    from lmstore.neural.loading import load
+
+    transformers.AutoTokenizer.from_pretrained(CAUSAL[3:]).save_pretrained(checkpoint)
+    model = load(str(checkpoint))
+    exact = transformers.AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32)
+    ids = torch.tensor([[50256, *model._encode(TEXTS[0] + "\n")]])
+    nats = exact(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
+    for texts in (TEXTS[:1], TEXTS):
+        assert model.log10_probs(texts)[0] == pytest.approx(-nats / math.log(10), rel=1e-5)

@@ -1,13 +1,17 @@
 """A real cluster of two executors, on loopback."""
 
 import gzip
+import os
 import shutil
+import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import psutil
 import pytest
-from support import contents, random_sentences
+from support import EXAMPLE, contents, random_sentences
 
 import lmstore
 
@@ -90,3 +94,48 @@ def test_a_bad_file_gets_the_local_message(spark, make, tmp_path):
     (tmp_path / "old.txt").write_bytes("fine\ncafé".encode("latin-1"))
     with pytest.raises(lmstore.InputError, match=r"old.txt, line 2.*--encoding"):
         make(tmp_path / "old.txt", spark=MASTER)
+
+
+def test_a_part_that_does_not_arrive_is_noticed(spark, make, monkeypatch):
+    from pyspark.sql import DataFrameWriter
+
+    write = DataFrameWriter.parquet
+
+    def write_and_lose_a_part(self, url):
+        write(self, url)
+        max(Path(url.removeprefix("file://")).glob("*.parquet"), key=os.path.getsize).unlink()
+
+    monkeypatch.setattr(DataFrameWriter, "parquet", write_and_lose_a_part)
+    spark.conf.set("spark.sql.adaptive.enabled", "false")  # so that there are several parts
+    with pytest.raises(lmstore.InputError, match=r"arrived.*--temp-dir"):
+        make(spark.createDataFrame([(s,) for s in SENTENCES[:50]], "text string"))
+
+
+def test_awkward_column_names(spark, cats, make):
+    frame = spark.createDataFrame([("the cat", 1, 2)], ["a.b", "Tokens", "c`d e"])
+    [row] = cats.model().score(frame, column="a.b").collect()
+    assert (row["a.b"], row["Tokens"], row["c`d e"], row["lm_tokens"]) == ("the cat", 1, 2, 3)
+    assert make(frame, column="a.b").info().tokens == 3
+
+
+CONNECTED = """
+import lmstore, pathlib, sys
+from pyspark.sql import SparkSession
+spark = SparkSession.builder.remote("local[2]").config("spark.ui.enabled", "false").getOrCreate()
+frame = spark.createDataFrame([("the cat sat",)], "text string")
+store = lmstore.ingest(frame, "lm.duckdb", order=2)
+store = lmstore.ingest(pathlib.Path(sys.argv[1]), "lm.duckdb", spark="sc://localhost", append=True)
+print(store.info().tokens, store.model().score(frame).first().tokens)
+"""
+
+
+def test_spark_connect(tmp_path):
+    pytest.importorskip("grpc", reason="needs pyspark[connect]")
+    settings = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", CONNECTED, EXAMPLE],
+        cwd=tmp_path,
+        env=os.environ | settings,
+        text=True,
+    )
+    assert printed.split()[-2:] == ["505", "4"]

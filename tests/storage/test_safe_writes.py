@@ -6,15 +6,17 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
 import duckdb
+import psutil
 import pytest
 from support import CATS, LMSTORE, edit, random_sentences, run_process
 
 import lmstore
-from lmstore.storage import schema
-from lmstore.storage.catalog import write_meta
+from lmstore.storage import schema, writing
+from lmstore.storage.catalog import FORMAT_VERSION, write_meta
 
 
 @pytest.fixture
@@ -126,6 +128,9 @@ USER_OBJECTS = """
     CREATE TABLE links (id INT REFERENCES "z notes" (id));
     INSERT INTO "z notes" (m) VALUES ('ok'); INSERT INTO links VALUES (1);
     CREATE TABLE mine.vocabulary AS SELECT 5 AS x; CREATE INDEX by_x ON mine.vocabulary (x);
+    CREATE MACRO one() AS 1;
+    CREATE TABLE tree (id INT PRIMARY KEY, up INT REFERENCES tree (id), size INT DEFAULT one());
+    INSERT INTO tree (id) VALUES (3); INSERT INTO tree VALUES (2, 3, 5); INSERT INTO tree VALUES (1, 2, 6);
     COMMENT ON TABLE links IS 'kept';
     CREATE VIEW common AS FROM ngrams_1 WHERE w1 = 'cat'; CREATE MACRO plus(x) AS x + 1;
 """
@@ -144,6 +149,7 @@ def test_the_users_objects_survive(path, write):
         'FROM "z notes" JOIN links USING (id), mine.vocabulary, common'
     )
     assert found.to_numpy().tolist() == [[3, "ok", 5, "cat", "kept"]]
+    assert store.snapshot.rows("FROM tree ORDER BY id") == [(1, 2, 6), (2, 3, 5), (3, None, 1)]
     store.close()
     edit(path, "INSERT INTO \"z notes\" (m) VALUES ('ok')")  # the sequence goes on where it was
 
@@ -186,16 +192,92 @@ def test_links_and_permissions_are_kept(path):
         assert connection.sql("SELECT count(*) FROM vocabulary").fetchall() == [(4,)]
 
 
-def test_an_older_format_is_migrated_on_opening(path, monkeypatch):
-    migrate = schema.migrate
+@pytest.mark.parametrize("way", ["open", "append", "replace", "merge", "merge from", "mix"])
+def test_an_older_format_is_migrated_first(path, make, monkeypatch, way):
+    migrate, other = schema.migrate, make(["a cow"], order=2, tokenizer="words").path
+    # The second step renames a column, so that code for format 2 cannot read format 1.
+    for file in (path, other):
+        lmstore.storage.snapshot.close_snapshots(file)
+        edit(file, "ALTER TABLE _lm_models RENAME notes TO remarks")
 
     def with_second_step(database, version):
         migrate(database, version)
-        database.rows("ALTER TABLE _lm_sources ADD COLUMN added INTEGER")
-        write_meta(database.cursor, format_version=2)
+        if version:
+            database.rows("ALTER TABLE _lm_models RENAME remarks TO notes")
+        write_meta(database.cursor, format_version=FORMAT_VERSION + 1)
 
     monkeypatch.setattr(schema, "migrate", with_second_step)
-    monkeypatch.setattr("lmstore.storage.snapshot.FORMAT_VERSION", 2)
-    store = lmstore.open(path)
-    assert store.info().format_version == 2
-    assert store.model("mle").prob("sat", "cat") == pytest.approx(0.5)
+    monkeypatch.setattr("lmstore.storage.snapshot.FORMAT_VERSION", FORMAT_VERSION + 1)
+    store = {
+        "open": lambda: lmstore.open(path),
+        "append": lambda: lmstore.ingest(["a cow"], path, append=True),
+        "replace": lambda: lmstore.ingest(CATS, path, replace=True),
+        "merge": lambda: lmstore.merge([other], path),
+        "merge from": lambda: lmstore.merge([path, other], path.with_name("new.duckdb")),
+        "mix": lambda: lmstore.mix([path, other], path.with_name("new.duckdb")),
+    }[way]()
+    assert store.info().format_version == FORMAT_VERSION + 1
+    assert "cat" in store.model()
+
+
+def test_a_closed_store_changes_nothing(path):
+    (store := lmstore.open(path)).close()
+    for change in (
+        lambda: store.drop("mle"),
+        lambda: store.fit("new"),
+        lambda: store.prune("p", size=12),
+    ):
+        with pytest.raises(lmstore.StoreError, match="closed"):
+            change()
+    assert lmstore.open(path).models == ["default", "mle", "laplace"]
+
+
+@pytest.mark.parametrize("table", ["vocabulary", "smoothing_parameters"])
+def test_an_added_column_is_never_lost(path, table):
+    edit(path, f"ALTER TABLE {table} ADD COLUMN tag VARCHAR DEFAULT 'noun'")
+    for mode in ("append", "replace"):
+        with pytest.raises(lmstore.StoreError, match="column 'tag'"):
+            lmstore.ingest(["more"], path, **{mode: True})
+    with lmstore.open(path) as store, suppress(lmstore.StoreError):
+        store.fit("default")
+    assert set(lmstore.open(path).sql(f"FROM {table}").tag) == {"noun"}
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="only root can give files away")
+def test_the_owner_stays(path):
+    os.chown(path, 1234, 5678)
+    path.chmod(0o640)
+    lmstore.ingest(["more"], path, append=True, index=True)
+    made = [path, *path.parent.glob(path.name + ".*"), *path.parent.glob("*.index/*")]
+    assert {(p.stat().st_uid, p.stat().st_gid) for p in made} == {(1234, 5678)}
+    assert path.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("name", ["what?.duckdb", "why?/lm.duckdb", "[a] *%20#.duckdb"])
+def test_odd_characters_in_the_path(tmp_path, name):
+    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    lmstore.ingest(CATS, path, order=2)
+    store = lmstore.ingest(["the cat"], path, append=True)
+    assert store.fit("mle", "mle").prob("sat", "cat") == pytest.approx(1 / 3)
+    assert {p.name for p in path.parent.iterdir()} <= {path.name, path.name + ".lock"}
+
+
+def test_where_an_open_file_cannot_be_replaced(path, monkeypatch):
+    """As on Windows: this process lets go of the store, and any other holder makes it busy."""
+    monkeypatch.setattr(writing, "_REPLACES_OPEN_FILES", False)
+    replace, held = os.replace, []
+
+    def replace_unless_open(file, target):
+        if held or str(target) in [f.path for f in psutil.Process().open_files()]:
+            raise PermissionError(13, "Access is denied")
+        replace(file, target)
+
+    monkeypatch.setattr(os, "replace", replace_unless_open)
+    store, reader = lmstore.open(path), lmstore.open(path).model("mle")
+    store.fit("more")
+    lmstore.ingest(["the cat"], path, append=True)
+    assert reader.prob("sat", "cat") == pytest.approx(1 / 3)
+    held.append("by another process")
+    with pytest.raises(lmstore.StoreBusyError, match="Another program has"):
+        store.drop("more")
+    assert "more" in store.models

@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pandas as pd
@@ -35,9 +36,20 @@ queries = {
     "named_table": "SELECT log10_prob FROM lm_score_table('docs', 'text', model := 'laplace')",
     "tokens": "SELECT tokens FROM lm_score_table('docs', 'text')",
     "next": "SELECT word FROM lm_next('cat', 2)",
+    "per_row": "SELECT best.word FROM (VALUES ('cat', 2), ('a', 1)) AS t(word_id, lm_k), "
+               "lm_next(word_id, lm_k) AS best ORDER BY word_id, prob DESC",
+    "per_row_2": "SELECT best.word FROM (VALUES ('cat')) AS t(h), lm_next(h, 2) AS best ORDER BY prob DESC",
+    "aggregate": "SELECT lm_prob(max(word), (SELECT 'the')) FROM docs",
     "zero": "SELECT lm_prob('dog', 'cat', model := 'mle')",
 }
 found = {name: [row[0] for row in c.execute(query).fetchall()] for name, query in queries.items()}
+for call in ("lm_prob(word, {})", "lm_prob({}, 'the')", "lm_score({})", "(SELECT word FROM lm_next({}, 1))"):
+    for argument in ("lag(history) OVER (ORDER BY n)", "(count(*) OVER ())::VARCHAR", "count(*)::VARCHAR"):
+        try:
+            rows = c.execute(f"SELECT {call.format(argument)} FROM docs").fetchall()
+        except duckdb.BinderException:
+            continue
+        sys.exit(f"{call} took {argument}: {rows}")
 for (view,) in c.execute("SELECT view_name FROM duckdb_views() WHERE NOT internal").fetchall():
     c.execute(f"FROM {view}").fetchall()
 print(json.dumps(found))
@@ -61,6 +73,8 @@ def test_plain_clients_agree_with_python(cats, copy, python):
         assert found[name] == pytest.approx(model.score(TEXTS).log10_prob.tolist(), nan_ok=True)
     assert found["tokens"] == lm.score(TEXTS).tokens.tolist()
     assert (found["next"], found["zero"]) == (["sat", "ran"], [0])
+    assert (found["per_row"], found["per_row_2"]) == (["dog", "sat", "ran"], ["sat", "ran"])
+    assert found["aggregate"] == [pytest.approx(lm.prob("cat", "the"))]
 
 
 def test_aliases_never_answer_from_another_store(cats, example):
@@ -170,6 +184,12 @@ def test_sql_reads_the_users_files(cli, cats, tmp_path):
         "/* */ EXPLAIN (ANALYZE) COPY (SELECT 1) TO '{}'",
         "USE memory; DETACH store; ATTACH '{}' AS s; DROP TABLE s.vocabulary",
         "SET log_query_path = '{}'",
+        "WITH c AS (COPY (SELECT 1) TO '{}') SELECT 1",
+        "ATTACH '{}' AS w -- (READ_ONLY)",
+        "EXPLAIN ANALYZE ATTACH OR REPLACE ':memory:' AS store",
+        "/* é€😀 */ attach/**/or replace ':memory:' AS store",
+        "ATTACH OR REPLACE ':memory:' AS store; ATTACH '{}' AS s; CREATE TABLE s.t AS SELECT 1",
+        "FROM enable_logging(storage = 'file', storage_path = '{}')",
     ],
 )
 def test_sql_cannot_change_the_store(cats, copy, statement):
@@ -178,8 +198,10 @@ def test_sql_cannot_change_the_store(cats, copy, statement):
     with lmstore.open(path) as store:
         with pytest.raises(lmstore.QueryError):
             store.sql(statement.format(path))
-        with store.engine().connect() as connection, pytest.raises(lmstore.QueryError):
+        refusals = lmstore.QueryError, sa.exc.DBAPIError
+        with store.engine().connect() as connection, pytest.raises(refusals):
             connection.exec_driver_sql(statement.format(path))
+        assert store.query("count(the cat)").rows == [(2,)]
     assert path.read_bytes() == before
 
 
@@ -200,3 +222,36 @@ def test_the_engine(cats):
     assert (
         len(pd.read_sql("SELECT * FROM models", engine)) == len(pd.read_sql("models", engine)) == 3
     )
+
+
+def test_the_engine_refuses_writes_with_our_error(cats):
+    for statement in ("CREATE TABLE t AS SELECT 1", "DELETE FROM vocabulary"):
+        with cats.engine().connect() as connection, pytest.raises(lmstore.QueryError):
+            connection.exec_driver_sql(statement)
+
+
+def test_what_a_call_attaches_or_creates_ends_with_it(cats, example):
+    query = (
+        f"ATTACH '{example.path}' AS o (READ_ONLY); CREATE TEMP TABLE backoffs AS FROM o.models; "
+        "SELECT count(*) AS n FROM backoffs"
+    )
+    with ThreadPoolExecutor(4) as pool:
+        assert [frame.n[0] for frame in pool.map(cats.sql, [query] * 8)] == [1] * 8
+
+
+def test_wide_sums_stay_exact(cats):
+    found = cats.sql(
+        "SELECT sum(hash(word)) AS big, sum(count) AS small, sum(NULL::INT) AS none FROM vocabulary"
+    )
+    hashes = cats.sql("SELECT hash(word) AS h FROM vocabulary").h.tolist()
+    assert (found.big[0], found.small[0], found.none.isna()[0]) == (sum(hashes), 15, True)
+
+
+@pytest.mark.parametrize("method", ["stupid-backoff", "mle", "kneser-ney"])
+def test_the_score_columns_equal_pythons(make, method):
+    store = make(["the cat sat", "a dog sat"], smoothing=method)
+    texts = pd.DataFrame({"text": TEXTS})
+    by_sql = store.sql(
+        "SELECT * EXCLUDE (text) FROM lm_score_table('t', 'text')", tables={"t": texts}
+    )
+    pd.testing.assert_frame_equal(by_sql, store.model().score(texts))

@@ -14,7 +14,7 @@ from lmstore.io.sources import TextBatch
 from lmstore.results import Rows, power_of_ten
 from lmstore.runtime.arrays import Array, Floats, string_parts
 from lmstore.scoring.adapting import adapted
-from lmstore.scoring.batches import Scored, score_batches, totals_of
+from lmstore.scoring.batches import Scored, Totals, score_batches, totals_of
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.scoring.unknown import spelling_charges
 from lmstore.text.symbols import BOS_ID
@@ -54,10 +54,7 @@ def _measure(label: str, model: Entrant, batches: list[TextBatch], adapt: bool) 
         charges.append(spelling_charges(model, scored))
         lengths = scored.ngram_lengths[scored.word_ids != BOS_ID]
         matches += np.bincount(lengths, minlength=len(matches))
-    log10_probs, known, tokens, oovs = (
-        np.concatenate([getattr(part, name) for part in parts])
-        for name in ("log10_prob", "log10_prob_without_oov", "tokens", "oovs")
-    )
+    log10_probs, known, tokens, oovs, _ = vars(Totals.joined(parts)).values()
     count, unknown = int(tokens.sum()), int(oovs.sum())
     if not count:
         raise InputError(f"There is no text in {batches[0].source} to compare on.")
@@ -91,14 +88,19 @@ def rank_by_perplexity(
             "compared. They are ranked by bits per byte."
         )
     measure = "perplexity" if comparable else "bits_per_byte"
-    for result in rated:
-        result.fields["bits_per_byte"] = float(_bits_per_byte(result, sizes, np.sum))
-    rated.sort(key=lambda result: result.fields[measure])
     resample = _resampler(len(sizes))
-    samples = [
-        _perplexity(r, resample) if comparable else _bits_per_byte(r, sizes, resample)
-        for r in rated
-    ]
+    with np.errstate(all="ignore"):
+        for result in rated:
+            result.fields["bits_per_byte"] = float(
+                -np.asarray(result.spelled_log10_probs).sum() * _BITS_PER_LOG10 / sizes.sum()
+            )
+        rated.sort(key=lambda result: result.fields[measure])
+        samples = [
+            10 ** (-resample(r.log10_probs) / resample(r.tokens))
+            if comparable
+            else -resample(r.spelled_log10_probs) * _BITS_PER_LOG10 / resample(sizes)
+            for r in rated
+        ]
     for result, sample in zip(rated, samples, strict=True):
         with np.errstate(invalid="ignore"):
             difference = result.fields[measure] - rated[0].fields[measure]
@@ -121,16 +123,6 @@ def text_bytes(batch: TextBatch) -> Array:
 
     sizes = np.diff(string_parts(pc.ascii_trim_whitespace(batch.texts.fill_null("")))[1])
     return sizes + (sizes > 0)
-
-
-def _perplexity(result: Measured, add_up: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return 10 ** (-add_up(result.log10_probs) / add_up(result.tokens))
-
-
-def _bits_per_byte(result: Measured, sizes: Array, add_up: Any) -> Any:
-    with np.errstate(all="ignore"):
-        return -add_up(result.spelled_log10_probs) * _BITS_PER_LOG10 / add_up(sizes)
 
 
 def _resampler(rows: int) -> Any:

@@ -1,8 +1,6 @@
 """Rank models by a task's own measure."""
 
-import os
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -71,11 +69,9 @@ def _rescoring_judge(source: Any, encoding: str) -> Judge:
 
 
 def read_questions(source: Any, encoding: str) -> tuple[list[Question], list[str]]:
-    if isinstance(source, str | os.PathLike):
-        source = read_records(Path(source), encoding, "text")
     questions: list[Question] = []
     answers = []
-    for row in source.to_dict("records") if hasattr(source, "to_dict") else source:
+    for row in read_records(source, encoding, "text"):
         text, choices, answer = (row.get(key) for key in ("text", "choices", "answer"))
         if (
             not isinstance(text, str)

@@ -28,7 +28,11 @@ def at_orders(
         for model in models
         for n in sorted(set(orders))
     ]
-    recipes = [_recipe(label, model, n) for label, model, n in wanted if n != model.order]
+    recipes = [
+        replace(Recipe.of(model.entry).at_order(n), name=label, is_default=False)
+        for label, model, n in wanted
+        if n != model.order
+    ]
     if not recipes:
         yield [(label, model) for label, model, _ in wanted]
         return
@@ -40,18 +44,5 @@ def at_orders(
             write_counts(draft, Counts(first.words, levels, first.tokenizer, False, []), recipes)
         del levels
         with closing(Snapshot(path)) as made:
-            yield [
-                (
-                    label,
-                    model
-                    if n == model.order
-                    else StoredModel(made, made.catalog.entry(label), "sql"),
-                )
-                for label, model, n in wanted
-            ]
-
-
-def _recipe(label: str, model: StoredModel, order: int) -> Recipe:
-    """The model whose answers the original gives for histories of `order - 1` words."""
-    recipe = Recipe.of(model.entry)
-    return replace(recipe.at_order(order), name=label, is_default=False)
+            fitted = {entry.model: StoredModel(made, entry, "sql") for entry in made.catalog.models}
+            yield [(label, fitted.get(label, model)) for label, model, _ in wanted]

@@ -4,7 +4,7 @@ import numpy as np
 
 from lmstore.ngrams.trie import BLOCK_ROWS, Level, NgramValues
 from lmstore.runtime.arrays import Array, Ids, Integers, offsets_of, string_parts
-from lmstore.runtime.compiling import expect_work, kernel
+from lmstore.runtime.compiling import kernel
 from lmstore.runtime.workspace import Workspace
 from lmstore.scoring.index.file import IndexWriteError, IndexWriter
 from lmstore.scoring.index.layout import (
@@ -30,7 +30,6 @@ def write_index(
     writer: IndexWriter, snapshot: Snapshot, entry: ModelEntry, order: int, workspace: Workspace
 ) -> None:
     """Below the model's own order, the index is for histories of just `order - 1` words."""
-    expect_work(sum(entry.ngrams[:order]))
     if order < entry.max_order:
         _write_cells(writer, *read_at_order(snapshot, entry, order, workspace), workspace)
     else:

@@ -8,19 +8,16 @@ Unigrams lie at their word id. Other children are hashed within their context's 
 linear probing. They are inserted by ascending word id, so a search can stop at a larger one.
 """
 
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
-from lmstore.runtime.arrays import Array
 from lmstore.runtime.compiling import helper
 
 WORD, PROB, BACKOFF, CHILDREN = range(4)
 SLOT_CELLS = 4
 EMPTY = 0xFFFFFFFF
 MAX_SLOTS = 2**32 - 1
-
-Count = TypeVar("Count", int, Array)
 
 
 @helper
@@ -29,8 +26,8 @@ def slot_cells(n: int, order: int) -> int:
 
 
 @helper
-def slots_for(children: Count) -> Count:
-    """A few children share a cache line and need no slack."""
+def slots_for(children: Any) -> Any:
+    """For a number of children, or an array of them. A few share a cache line, and need no slack."""
     return children + (children > 3) * (children >> 1)
 
 

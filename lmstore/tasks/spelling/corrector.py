@@ -100,13 +100,8 @@ def _options(batch: _Tokens, texts: list[str], candidates: Candidates) -> _Optio
         if token not in runs:
             runs[token] = add(token, 1, found[token.lower()])
         # A capital says less at the start of a sentence.
-        capital = (
-            0
-            if not token[0].isupper() or token.isupper()
-            else 1
-            if tokens[i - 1] in _SENTENCE_STARTS
-            else 2
-        )
+        is_capitalized = token[0].isupper() and not token.isupper()
+        capital = is_capitalized * (1 if tokens[i - 1] in _SENTENCE_STARTS else 2)
         chosen.append((i, *runs[token], capital))
         if i + 1 in editable and (
             joined := candidates.joining(token.lower(), tokens[i + 1].lower())

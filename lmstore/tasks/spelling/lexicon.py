@@ -1,6 +1,7 @@
 """The words that a correction may be, and those of them that lie near a typed word."""
 
 import unicodedata
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -61,7 +62,7 @@ class Lexicon:
         rarest = float(frequencies[frequencies == frequencies[frequencies > 0].min()].sum())
         self.log10_unknown_boost = log10_class_boost(model, max(rarest, UNKNOWN_RATE))
         self._lengths = np.fromiter(map(len, self.spellings), np.int64, len(self.spellings))
-        self._pools: dict[tuple[int, bool], tuple[Array, list[str]]] = {}
+        self._pool = cache(self._find_pool)
 
     def id_of(self, token: str) -> int:
         return self.ids.get(token) or self.usual_ids.get(token.lower(), UNK_ID)
@@ -99,9 +100,7 @@ class Lexicon:
         owners, numbers, distances = pairs[:, np.lexsort(pairs[1::-1])].copy()
         return owners, numbers, distances
 
-    def _pool(self, length: int, is_common: bool) -> tuple[Array, list[str]]:
-        if (length, is_common) not in self._pools:
-            numbers = np.flatnonzero(self._lengths == length)
-            numbers = numbers[(numbers < self.common) == is_common]
-            self._pools[length, is_common] = numbers, [self.spellings[n] for n in numbers.tolist()]
-        return self._pools[length, is_common]
+    def _find_pool(self, length: int, is_common: bool) -> tuple[Array, list[str]]:
+        numbers = np.flatnonzero(self._lengths == length)
+        numbers = numbers[(numbers < self.common) == is_common]
+        return numbers, [self.spellings[n] for n in numbers.tolist()]

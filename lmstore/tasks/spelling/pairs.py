@@ -1,8 +1,6 @@
 """Pairs of noisy and clean text: to learn an error model from, and to measure a corrector by."""
 
-import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from rapidfuzz.distance import OSA, Levenshtein
@@ -27,14 +25,13 @@ Pair = tuple[str, str]
 
 def read_pairs(source: Any, encoding: str) -> list[Pair]:
     """From a table file, a DataFrame, or (noisy, clean) tuples. They may be words or sentences."""
-    if isinstance(source, str | os.PathLike):
-        source = read_records(Path(source), encoding, _NOISY[0])
     pairs = []
-    for record in source.to_dict("records") if hasattr(source, "to_dict") else source:
+    for record in read_records(source, encoding, _NOISY[0]):
         pair = record
         if isinstance(record, Mapping):
-            row = {str(key).strip().lower(): value for key, value in record.items()}
-            pair = [next((row[n] for n in names if n in row), None) for names in (_NOISY, _CLEAN)]
+            pair = [
+                next((record[n] for n in names if n in record), None) for names in (_NOISY, _CLEAN)
+            ]
         if (
             isinstance(pair, str)
             or len(pair) != 2
