@@ -27,7 +27,7 @@ ALIAS = "store"
 # DuckDB's own functions come first, because a file can hold macros of the same names.
 _TRUSTED_PATH = f"system.main,{ALIAS}.main"
 _PRIVATE_TABLE = re.compile("_lm_(?![0-9a-f]{12}_)")
-_LOCKED = ("Could not set lock", "file handle conflict", "already open in", "another process")
+_LOCKED = ("Could not set lock", "file handle conflict")
 
 _open_snapshots: "weakref.WeakSet[Snapshot]" = weakref.WeakSet()
 _inherited: list[object] = []
@@ -50,13 +50,17 @@ def attach_read_only(connection: Connection, path: Path, alias: str) -> None:
 
 
 def unreadable(path: Path, error: Exception) -> StoreError:
-    if any(sign in str(error) for sign in _LOCKED):
+    reason = str(error).partition("\n")[0]
+    # Windows refuses to open a file that is locked, in the user's own language.
+    is_shut = "Cannot open file" in reason
+    if any(sign in reason for sign in _LOCKED) or (is_shut and os.name == "nt"):
         return StoreBusyError(
             f"Another DuckDB client has {path} open for writing. Close it, or open it read-only."
         )
     if "not a valid DuckDB database" in str(error):
         return StoreError(f"{path} is not a DuckDB file, so not a store. Check --db.")
-    reason = str(error).partition("\n")[0]
+    if is_shut:
+        return StoreError(f"Cannot read the store {path} ({reason}). Check its permissions.")
     return StoreError(
         f"The store {path} is damaged or cut short ({reason}). Copy it again, or make it anew."
     )

@@ -36,7 +36,7 @@ def _prepare(snapshot: Snapshot, cursor: Connection, sql: str) -> list[duckdb.St
     for statement in statements:
         # ATTACH OR REPLACE could detach the store.
         utf8, tokens = statement.query.encode().upper(), duckdb.tokenize(statement.query)
-        start = [utf8[at : at + 2] for at, _ in tokens[:2]]
+        start = [utf8[at : at + 2] for at, kind in tokens if kind == duckdb.token_type.keyword][:2]
         if statement.type not in _ALLOWED or start == [b"AT", b"OR"]:
             raise QueryError(
                 f"The store is read-only here, so {statement.query.strip()[:60]!r} is refused. Allowed are "
