@@ -54,8 +54,8 @@ def _is_compiled(elements: int) -> bool:
 class Kernel(Generic[P, R]):
     """The length of its first argument is the number of elements that a call is given."""
 
-    def __init__(self, function: Callable[P, R]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[P, R], allocates: bool = True) -> None:
+        self._function, self._allocates = function, allocates
         self._loaded_types: set[tuple[Any, ...]] = set()
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -93,7 +93,7 @@ class Kernel(Generic[P, R]):
         # Numba names a cache file after its function, and watches only the function's own source.
         made_from = [Path(__file__).read_bytes(), *_ingredients(self._function)]
         self._function.__qualname__ += "_" + hashlib.sha256(b"".join(made_from)).hexdigest()[:16]
-        options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+        options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": self._allocates}
         try:
             return numba.njit(cache=True, **options)(self._function)
         except RuntimeError:  # no writable folder for the cache
@@ -103,7 +103,9 @@ class Kernel(Generic[P, R]):
 def _ingredients(value: Any, namespace: dict[str, Any] | None = None) -> Iterator[bytes]:
     """A function's code, and every helper and constant that it reaches from any file."""
     if isinstance(value, FunctionType):
-        yield repr(value.__defaults__).encode()
+        # The fields of a named tuple are compiled into positions.
+        fields = [getattr(kind, "_fields", None) for kind in value.__annotations__.values()]
+        yield repr((value.__defaults__, fields)).encode()
         yield from _ingredients(value.__code__, value.__globals__)
     elif isinstance(value, CodeType) and namespace:
         yield value.co_code + repr(value.co_names).encode()
@@ -119,6 +121,11 @@ def _ingredients(value: Any, namespace: dict[str, Any] | None = None) -> Iterato
 
 
 kernel = Kernel
+
+
+def kernel_without_allocation(function: Callable[P, R]) -> Kernel[P, R]:
+    """Neither it nor its helpers count references, which is slow if they pass many arrays around."""
+    return Kernel(function, allocates=False)
 
 
 @functools.cache

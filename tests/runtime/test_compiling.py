@@ -1,5 +1,6 @@
 """Compiled code follows its sources, and never swallows an interrupt."""
 
+import collections
 import os
 import shutil
 import signal
@@ -60,6 +61,16 @@ def test_constants_arrays_and_helpers_are_all_ingredients(monkeypatch, name, val
     before = list(compiling._ingredients(uses_all))
     monkeypatch.setitem(globals(), name, value)
     assert list(compiling._ingredients(uses_all)) != before
+
+
+def test_the_order_of_a_named_tuples_fields_is_an_ingredient():
+    def made_from(fields):
+        def first(pair: collections.namedtuple("Pair", fields)):
+            return pair.a
+
+        return list(compiling._ingredients(first))
+
+    assert made_from("a b") == made_from("a b") != made_from("b a")
 
 
 def test_size_alone_decides_when_to_compile(monkeypatch):
