@@ -104,6 +104,11 @@ def _repeat_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
 def run(arguments: list[str]) -> None:
     try:
         make_app(*arguments[:1])(arguments, prog_name="lmstore")
+    except SystemExit as stop:
+        # Typer exits with 1 when the output's reader has gone. A shell reports 141 for `cat`.
+        if isinstance(stop.__context__, BrokenPipeError):
+            sys.exit(141)
+        raise
     except LmstoreError as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except Exception as error:

@@ -1,15 +1,13 @@
 """Print results as a table, CSV or JSON Lines."""
 
-import csv
 import dataclasses
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lmstore.cli.options import FormatName
-from lmstore.io.cells import spreadsheet_cell, to_json
+from lmstore.io.cells import csv_line_writer, spreadsheet_cell, to_json
 from lmstore.results import Rows
 
 if TYPE_CHECKING:
@@ -40,6 +38,7 @@ def show_batches(results: Iterable[Any], format: FormatName) -> None:
     lines_of = {"table": _table_lines, "csv": _csv_lines, "jsonl": _json_lines}[format]
     for lines in lines_of(map(_columns, results)):
         sys.stdout.write("\n".join([*lines, ""]))
+        sys.stdout.flush()  # the reader may be waiting for this before it sends more
 
 
 def print_record(fields: Iterable[tuple[str, Any]]) -> None:
@@ -90,13 +89,12 @@ def _json_lines(batches: Iterable[list[_Column]]) -> Iterator[Iterable[str]]:
 
 
 def _csv_lines(batches: Iterable[list[_Column]]) -> Iterator[Iterable[str]]:
-    # A writer returns what its file's `write` does. Its line end tells it what else to quote.
-    quoted = csv.writer(SimpleNamespace(write=str), lineterminator="\r\n").writerow
+    quoted = csv_line_writer(",")
 
     def field(value: Any) -> str:
         if type(value) in (int, float):
             return repr(value)
-        return "" if value is None else str(quoted([spreadsheet_cell(value)]))[:-2]
+        return "" if value is None else quoted([spreadsheet_cell(value)])
 
     for number, columns in enumerate(batches):
         if number == 0:

@@ -1,6 +1,5 @@
 """Commands that ask a model for probabilities."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -53,8 +52,11 @@ def score(
     lookup: o.Lookup = "auto",
     tokens: Annotated[bool, Option("--tokens", help="A row per token, not per line.")] = False,
     output: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Write the input's columns and the scores to this table file."),
+        str | None,
+        Option(
+            metavar="FILE",
+            help="Write the input's columns and the scores to this table file, or to FOLDER/.",
+        ),
     ] = None,
     adapt: o.Adapt = False,
     column: o.Column = None,

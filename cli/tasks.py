@@ -2,7 +2,6 @@
 
 import logging
 import random
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -127,7 +126,8 @@ def spell(
             show_batches(changes, format or "table")
         elif files:
             texts = lm.spell_stream(files, column=column, encoding=encoding)
-            sys.stdout.writelines(f"{text or ''}\n" for text in texts)
+            for text in texts:
+                print(text or "", flush=True)  # the reader may wait for it before it sends more
 
 
 def rescore(
@@ -136,13 +136,14 @@ def rescore(
     model: o.ModelName = None,
     lookup: o.Lookup = "auto",
     references: Annotated[
-        Path | None, Option(metavar="FILE", help="A reference on each line.")
+        list[Path] | None,
+        Option(metavar="FILE", help="A reference on each line. Repeat it for several references."),
     ] = None,
     tune: Annotated[
         Path | None, Option(metavar="FILE", help="Lists with references to fit the weights to.")
     ] = None,
     tune_references: Annotated[
-        Path | None, Option(metavar="FILE", help="The references for --tune.")
+        list[Path] | None, Option(metavar="FILE", help="The references for --tune.")
     ] = None,
     lm_weight: Annotated[
         float | None, Option(help="The weight of the log10 probability. Untuned, 0.5.")
@@ -182,7 +183,12 @@ def rescore(
 def filter_(
     files: o.Files,
     output: Annotated[
-        Path, Option(metavar="FILE", help="A table file, or any other name for the texts alone.")
+        str,
+        Option(
+            metavar="FILE",
+            help="A table file, FOLDER/ for a file per input, - for standard output, or "
+            "any other name for the texts alone.",
+        ),
     ],
     db: o.Db = o.STORE,
     model: o.ModelName = None,
@@ -202,7 +208,9 @@ def filter_(
     format: o.Format = "table",
 ) -> None:
     """Keep or label documents by their perplexity."""
-    to_stdout = str(output) == "-"
+    from lmstore.io.outputs import is_stdout
+
+    to_stdout = is_stdout(Path(output))
     with lmstore.open(db) as store, progress_bar(streams_results=to_stdout):
         lm = store.model(model, lookup=lookup)
         summary = lm.filter(files, output, **o.keywords(lm.filter, locals()))

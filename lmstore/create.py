@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal
 
 from lmstore.errors import UsageError
 from lmstore.model import Model
@@ -21,8 +21,6 @@ from lmstore.settings import (
 from lmstore.smoothing.methods import DEFAULT_METHOD, find_method
 from lmstore.store import Store, open_models
 from lmstore.text.tokenizers import find_tokenizer
-
-T = TypeVar("T")
 
 
 def ingest(
@@ -190,8 +188,14 @@ def mix(
     return Store(db)
 
 
-def _several(stores: Sequence[T]) -> Sequence[T]:
-    return [stores] if isinstance(stores, str | os.PathLike | Store) else stores  # type: ignore[list-item]
+def _several(stores: Any) -> list[Any]:
+    """The stores, with each pattern replaced by its matches."""
+    from lmstore.io.folders import expand_patterns
+
+    found: list[Any] = []
+    for store in [stores] if isinstance(stores, str | os.PathLike | Store) else stores:
+        found += expand_patterns([Path(store)]) if isinstance(store, str | os.PathLike) else [store]
+    return found
 
 
 def _mode(replace: bool, append: bool = False) -> Literal["create", "replace", "rebuild"]:

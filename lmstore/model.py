@@ -3,10 +3,8 @@
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from lmstore.errors import UsageError
 from lmstore.results import Perplexity, Rows, power_of_ten
 from lmstore.scoring import query
 from lmstore.scoring.open_store import OpenStore
@@ -196,21 +194,15 @@ class Model:
         prose: bool = False,
     ) -> None:
         """Write the input's rows, with their scores added, as CSV, TSV, JSON Lines or Parquet."""
-        from lmstore.io.outputs import write_rows
-        from lmstore.io.sources import files_of
-        from lmstore.io.tables import table_format
+        from lmstore.io.rows import Annotated, RowWriter
         from lmstore.scoring.batches import text_scores
 
-        if not table_format(Path(output)):
-            raise UsageError(
-                f"Cannot tell what to write to {output}. End it in .csv, .tsv, .jsonl or .parquet."
-            )
         model, reading = self.stored(), Reading(column, encoding, prose, keep_columns=True)
-        rows = (
-            (s.batch, text_scores(s, model.entry), None)
-            for s in model.scored(texts, reading, adapt)
+        writer = RowWriter(
+            texts, output, self.store.path, needs_columns=True, for_spreadsheets=True
         )
-        write_rows(Path(output), rows, [self.store.path, *files_of(texts)], for_spreadsheets=True)
+        scored = model.scored(writer.texts, reading, adapt)
+        writer.write(Annotated(one.batch, text_scores(one, model.entry)) for one in scored)
 
     def perplexity(
         self,
@@ -338,9 +330,9 @@ class Model:
         self,
         lists: Any,
         *,
-        references: PathLike | Iterable[str] | None = None,
+        references: PathLike | Iterable[Any] | None = None,
         tune: Any = None,
-        tune_references: PathLike | Iterable[str] | None = None,
+        tune_references: PathLike | Iterable[Any] | None = None,
         lm_weight: float | None = None,
         length_weight: float | None = None,
         oov_weight: float | None = None,
@@ -351,8 +343,9 @@ class Model:
     ) -> "pd.DataFrame":
         """Choose from n-best lists. A row per list: `id`, and the winner's `text`, `rank` and `score`.
 
-        `lists` and `tune` are files, DataFrames or iterables of dicts. The frame's `attrs` hold
-        the `weights` and, where there are references, the `metrics`.
+        `lists` and `tune` are files, tables or iterables of dicts. `references` is a file or its
+        lines, or a list of several. The frame's `attrs` hold the `weights` and, where there are
+        references, the `metrics`.
         """
         from lmstore.tasks.nbest import read_nbest
         from lmstore.tasks.rescoring import rescore
@@ -398,7 +391,7 @@ class Model:
 
         selection = Selection(max_perplexity, min_perplexity, percentile, label, scores)
         reading = Reading(column, encoding, prose, keep_columns=True)
-        return filter_documents(self.stored(), as_source(texts), Path(output), selection, reading)
+        return filter_documents(self.stored(), as_source(texts), output, selection, reading)
 
     def as_kenlm(self) -> "KenlmModel":
         """An object with the methods of `kenlm.Model`."""

@@ -1,22 +1,41 @@
-"""Finding text files and reading them in blocks of whole lines."""
+"""List files, and read them as text in blocks of whole lines."""
 
+import codecs
+import io
 import lzma
 import os
+import re
+import select
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TextIO
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from xopen import xopen
 
 from lmstore.errors import InputError, UsageError
+from lmstore.io.folders import expand_patterns, files_in
 from lmstore.runtime.progress import report
 from lmstore.settings import MAX_LINE_CHARACTERS
 
 STDIN = Path("-")
+
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_HEAD_BYTES = 4096
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
+# A writer that sends so much at once is not talking line by line, and is worth a short wait.
+_BULK_BYTES, _BULK_WAIT_SECONDS = 4096, 0.02
 
 
 def display_name(path: Path) -> str:
@@ -24,54 +43,79 @@ def display_name(path: Path) -> str:
 
 
 def list_files(paths: Iterable[Path], store: Path | None = None) -> list[Path]:
-    """The paths, with each folder replaced by its visible files, less the store and its kin."""
+    """The paths, with each pattern and folder replaced by its files."""
     files: list[Path] = []
-    for path in paths:
-        if path != STDIN and path.is_dir():
-            found = list(_walk(path, store))
-            if not found:
-                raise InputError(f"The folder {path} holds no files to read.")
-            files += found
-        elif path == STDIN or os.path.exists(path):
-            files.append(path)
-        else:
+    for path in expand_patterns(paths):
+        if path != STDIN and not os.path.exists(path):
             raise InputError(f"There is no file or folder {str(path)[:200]!r}. Check the path.")
+        files += files_in(path, store) if path != STDIN and path.is_dir() else [path]
     return files
 
 
-def _walk(folder: Path, store: Path | None) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or ".duckdb" in path.suffixes:
-            continue
-        if store and store.resolve() in (path.resolve(), path.resolve().with_suffix("")):
-            continue
-        if not path.is_dir():
-            yield path
-        elif not path.is_symlink():
-            yield from _walk(path, store)
+def is_stream(path: Path) -> bool:
+    """Whether it can be read only once."""
+    return path == STDIN or not path.is_file() or path.parent.as_posix() in ("/dev", "/dev/fd")
+
+
+def is_plain_utf8(path: Path, encoding: str) -> bool:
+    """Whether its lines can be read from the middle."""
+    with _opened(path) as (content, raw):
+        return content is raw and codecs.lookup(_encoding_of(raw.read(4), encoding)).name == "utf-8"
+
+
+class TextBlock(NamedTuple):
+    """Whole lines of a file."""
+
+    text: str
+    utf8: bytes
+    first_line: int
+
+
+# With each block, whether its writer has paused, perhaps to wait for the answer.
+Blocks: TypeAlias = Iterator[tuple[TextBlock, bool]]
+
+
+def read_blocks(path: Path, encoding: str, size: int) -> Iterator[TextBlock]:
+    """The file in blocks of about `size` bytes, with line ends read as LF."""
+    blocks = _decoded(_read_bytes(path, size, eager=False), display_name(path), encoding)
+    return (block for block, _ in with_lf(blocks))
+
+
+def read_as_it_comes(path: Path, encoding: str, size: int) -> Blocks:
+    """Like `read_blocks`, but line ends stay, and a block ends early when a pipe runs dry."""
+    return _decoded(_read_bytes(path, size, eager=True), display_name(path), encoding)
+
+
+def with_lf(blocks: Blocks) -> Blocks:
+    for block, is_awaited in blocks:
+        if b"\r" in block.utf8:
+            utf8 = block.utf8.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            yield TextBlock(utf8.decode(), utf8, block.first_line), is_awaited
+        else:
+            yield block, is_awaited
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    for block in read_blocks(path, encoding, 2**20):
+        yield from block.text.removesuffix("\n").split("\n")
+
+
+def peek(blocks: Blocks) -> tuple[str, Blocks]:
+    """The start of the text, and all the blocks."""
+    first = list(islice(blocks, 1))
+    return first[0][0].text[: 2**16] if first else "", chain(first, blocks)
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[tuple[TextIO, BinaryIO]]:
-    """The decompressed text, with line ends read as LF, and the file beneath it.
-
-    Bytes that do not decode become lone surrogates, so that the reader can name their line.
-    """
-    try:
-        "a".encode(encoding)
-    except LookupError:
-        raise UsageError(
-            f"There is no encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16."
-        ) from None
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """The decompressed content, and the file beneath it."""
     name = display_name(path)
     try:
         with (
             nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as raw,
-            xopen(raw, "rt", threads=0, encoding=encoding, errors="surrogateescape") as text,
+            xopen(raw, "rb", threads=0) as content,
         ):
-            yield text, raw
-    except UnicodeError as error:
-        raise InputError(f"{name} is not {encoding} text ({error}). Check --encoding.") from None
+            yield content, raw
     except (PermissionError, FileNotFoundError, IsADirectoryError) as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
     except Exception as error:
@@ -90,59 +134,114 @@ def _is_decompression_error(error: Exception) -> bool:
     )
 
 
-class TextBlock(NamedTuple):
-    """Whole lines of a file."""
-
-    text: str
-    utf8: bytes
-    first_line: int
-
-
-def read_blocks(path: Path, encoding: str, size: int) -> Iterator[TextBlock]:
-    """The file in blocks of about `size` characters."""
-    name, first_line = display_name(path), 1
-    with open_text(path, encoding) as (file, raw):
-        total = os.fstat(raw.fileno()).st_size if raw.seekable() and path != STDIN else None
-        while text := file.read(size):
-            if not text.endswith("\n"):
-                rest = file.readline(MAX_LINE_CHARACTERS)
-                if len(rest) == MAX_LINE_CHARACTERS:
-                    line = first_line + text.count("\n")
-                    raise InputError(
-                        f"{name}, line {line:,}: longer than the limit of {MAX_LINE_CHARACTERS:,} "
-                        "characters. Is it text? Break it into lines."
-                    )
-                text += rest
-            if first_line == 1:
-                text = text.removeprefix("\ufeff")
-            utf8 = _as_utf8(text, name, first_line, encoding)
-            yield TextBlock(text, utf8, first_line)
-            # Five times as fast as `count`.
-            first_line += int(np.count_nonzero(np.frombuffer(utf8, np.uint8) == ord("\n")))
-            report(f"Reading {path.name}", raw.tell() if total else first_line - 1, total)
+def _read_bytes(path: Path, size: int, eager: bool) -> Iterator[tuple[bytes, bool]]:
+    with _opened(path) as (content, raw):
+        is_file = raw.seekable()
+        eager = eager and not is_file and content is raw
+        total = path.stat().st_size if is_file and path != STDIN else None
+        done = 0
+        while True:
+            # The first read must hold a whole byte-order mark.
+            wanted = size if done else max(size, 4)
+            data, is_dry = _read_ready(raw, wanted) if eager else (content.read(wanted), False)
+            if not data:
+                return
+            yield data, is_dry
+            done += len(data)
+            report(f"Reading {path.name}", raw.tell() if total else done, total)
 
 
-def _as_utf8(text: str, name: str, first_line: int, encoding: str) -> bytes:
+def _read_ready(pipe: io.BufferedReader, size: int) -> tuple[bytes, bool]:
+    """Up to about `size` bytes, and whether the pipe has run dry."""
+    parts = []
+    while size > 0 and (part := pipe.read1(max(size, io.DEFAULT_BUFFER_SIZE))):
+        parts.append(part)
+        size -= len(part)
+        wait = _BULK_WAIT_SECONDS if len(part) >= _BULK_BYTES else 0
+        # Windows cannot ask a pipe whether it has more.
+        if os.name == "nt" or not select.select([pipe], [], [], wait)[0]:
+            return b"".join(parts), True
+    return b"".join(parts), False
+
+
+def _encoding_of(head: bytes, given: str) -> str:
     try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        line = first_line + text.count("\n", 0, error.start)
-        byte = ord(text[error.start]) & 0xFF
-        raise InputError(
-            f"{name}, line {line:,}: byte 0x{byte:02x} is not valid {encoding}. If the file is "
-            "text, give its encoding with --encoding, such as cp1252, latin-1 or utf-16."
+        "a".encode(given)
+    except LookupError:
+        raise UsageError(
+            f"There is no encoding {given!r}. Common ones are utf-8, cp1252 and utf-16-le."
         ) from None
+    return next((name for mark, name in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), given)
 
 
-def read_text_blocks(path: Path, encoding: str, size: int) -> Iterator[str]:
-    return (block.text for block in read_blocks(path, encoding, size))
+def _decoded(chunks: Iterator[tuple[bytes, bool]], name: str, encoding: str) -> Blocks:
+    first = next(chunks, (b"", False))
+    encoding = _encoding_of(first[0], encoding)
+    _require_text(first[0][:_HEAD_BYTES], name, encoding)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    unfinished: list[str] = []
+    line, held = 1, 0
+    for data, is_awaited in chain([first], chunks, [(b"", False)]):
+        try:
+            text = decoder.decode(data, final=not data)
+        except UnicodeError as error:
+            raise _not_decodable(error, name, line, encoding) from None
+        # A CR at the very end may be half of a CRLF.
+        end = text.rfind("\n") + 1 or text.rfind("\r", 0, -1) + 1
+        if not end and data:
+            unfinished.append(text)
+            held += len(text)
+            if held >= MAX_LINE_CHARACTERS:
+                raise InputError(
+                    f"{name}, line {line:,}: longer than the limit of {MAX_LINE_CHARACTERS:,} "
+                    "characters. Is it text? Break it into lines."
+                )
+            continue
+        end = end if data else len(text)
+        text, unfinished, held = "".join([*unfinished, text[:end]]), [text[end:]], len(text) - end
+        if text := text.removeprefix("\ufeff") if line == 1 else text:
+            utf8 = text.encode()
+            yield TextBlock(text, utf8, line), is_awaited
+            line += count_lines(utf8)
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    for text in read_text_blocks(path, encoding, 2**20):
-        yield from text.removesuffix("\n").split("\n")
+def count_lines(utf8: bytes) -> int:
+    """How many lines end in it, with LF, CRLF or CR."""
+    # Five times as fast as `count`.
+    feeds = int(np.count_nonzero(np.frombuffer(utf8, np.uint8) == ord("\n")))
+    return feeds + (utf8.count(b"\r") - utf8.count(b"\r\n") if b"\r" in utf8 else 0)
 
 
-def is_compressed(path: Path) -> bool:
-    with path.open("rb") as raw, xopen(raw, "rb", threads=0) as content:
-        return content is not raw
+def _not_decodable(error: UnicodeError, name: str, line: int, encoding: str) -> InputError:
+    if not isinstance(error, UnicodeDecodeError):
+        return InputError(f"{name} is not {encoding} text ({error}). Check --encoding.")
+    line += count_lines(error.object[: error.start].decode(encoding, "replace").encode())
+    return InputError(
+        f"{name}, line {line:,}: byte 0x{error.object[error.start]:02x} is not valid {encoding}. "
+        "If the file is text, give its encoding with --encoding, such as cp1252 or latin-1."
+    )
+
+
+def _require_text(head: bytes, name: str, encoding: str) -> None:
+    """Text has few control characters. Compressed data has a tenth, and UTF-16 read as bytes more."""
+    text = head.decode(encoding, "replace")
+    controls = len(_CONTROL.findall(text))
+    if not controls and not head.startswith((b"%PDF-", b"{\\rtf")):
+        return
+    import filetype
+
+    kind = filetype.guess(head)
+    if not kind and controls <= max(2, len(text) / 25):
+        return
+    # In UTF-16, spaces, line ends and Latin letters all have their NUL on the same side.
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if not kind and min(even, odd) < max(even, odd) / 10:
+        raise InputError(
+            f"{name} seems to be UTF-16 without a byte-order mark. If so, give --encoding "
+            f"utf-16-{'le' if odd > even else 'be'}."
+        )
+    what = f"a .{kind.extension} file ({kind.mime})" if kind else "a binary file"
+    raise InputError(
+        f"{name} is {what}, not text. Convert it to text or CSV, unpack it, or leave it out: a "
+        "pattern such as 'corpus/*.txt' takes only some files."
+    )

@@ -1,11 +1,10 @@
 """The one reader of everything that users pass as text."""
 
+import logging
 import os
-import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +12,25 @@ import numpy as np
 import pyarrow as pa
 
 from lmstore.errors import InputError, UsageError
-from lmstore.io.delimited import is_number
-from lmstore.io.files import TextBlock, display_name, list_files, read_blocks
-from lmstore.io.tables import (
-    DEFAULT_COLUMN,
-    Records,
-    choose_column,
-    pick_texts,
-    read_table,
-    table_format,
+from lmstore.io import hints
+from lmstore.io.files import display_name, list_files, peek, read_as_it_comes, with_lf
+from lmstore.io.record_sources import (
+    IN_MEMORY,
+    Dicts,
+    RecordSource,
+    TableFile,
+    is_column,
+    table_source,
 )
-from lmstore.runtime.arrays import string_parts, strings_from, strings_of
+from lmstore.io.records import Records
+from lmstore.io.tables import DEFAULT_COLUMN, as_strings, choose_column, table_format
+from lmstore.runtime.arrays import Array, string_parts, strings_from, strings_of
 from lmstore.settings import Reading, Texts, as_source
-from lmstore.text.prose import split_sentences, stream_sentences
 
-IN_MEMORY = "the given texts"
+log = logging.getLogger("lmstore")
+
 _HELD_OUT_BYTES = 2**25
-_ARPA_HEADER = re.compile(r"^\s*\\data\\\s+ngram\s+1\s*=", re.MULTILINE)
+_SAMPLE_ROWS, _SAMPLE_BYTES = 300, 2**15
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class TextBatch:
     source: str
     first_row: int  # 0 at the start of each source
     records: Records | None = None  # the whole rows, if the source is a table
+    # The source's writer has paused, so the answer must not wait for the next batch.
+    is_awaited: bool = False
 
     @property
     def size(self) -> int:
@@ -47,50 +50,56 @@ class TextBatch:
         _, bounds = string_parts(self.texts)
         return int(bounds[-1] - bounds[0]) + len(self.texts)
 
+    @property
+    def lines(self) -> Array:
+        """The line on which each row starts, from 1. For prose, or without lines, its number."""
+        return (
+            self.records.lines if self.records else np.arange(len(self.texts)) + self.first_row + 1
+        )
 
-def read_texts(texts: Texts, reading: Reading) -> Iterator[TextBatch]:
+
+def read_texts(texts: Texts, reading: Reading, suggest_prose: bool = True) -> Iterator[TextBatch]:
+    """Each source gives at least one batch, even if it is empty."""
     if isinstance(texts, str | os.PathLike):
         texts = [texts]
-    if isinstance(texts, bytes) or not isinstance(texts, Iterable | pa.Table):
-        raise UsageError(
-            f"Expected a text, a Path or an iterable of them, not {type(texts).__name__}."
-        )
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(texts, pandas.DataFrame):
-        texts = (
-            _whole_frame(texts) if reading.keep_columns else _frame_as_table(texts, reading.column)
-        )
-    if isinstance(texts, pa.Table):
-        return _read_rows(pick_texts([texts], "The table", reading.column), IN_MEMORY, reading)
+    if is_column(texts):
+        is_exported = not isinstance(texts, pa.Array) and not hasattr(texts, "iloc")
+        return _from_values([pa.chunked_array(texts) if is_exported else texts], reading)
     if isinstance(texts, Mapping):
         raise UsageError("Expected texts, not a mapping. Pass its values, or make a DataFrame.")
-    if isinstance(texts, pa.Array | pa.ChunkedArray) or (
-        pandas and isinstance(texts, pandas.Series)
-    ):
-        return _read_rows([(texts, None)], IN_MEMORY, reading)
-    items: Iterator[Any] = iter(texts)  # type: ignore[arg-type]
-    head = list(islice(items, 16))
-    if head and isinstance(head[0], os.PathLike):
-        paths = list_files(map(Path, chain(head, items)), reading.store)
-        return chain.from_iterable(_read_file(path, reading) for path in paths)
-    _refuse_file_names(head)
-    rows = chain(head, items)
-    groups = _groups(rows, reading.batch_bytes) if not isinstance(texts, list) else [texts]
-    return _read_rows(((group, None) for group in groups), IN_MEMORY, reading)
+    if source := table_source(texts):
+        batches = _from_records(source, IN_MEMORY, reading)
+    elif isinstance(texts, bytes) or not isinstance(texts, Iterable):
+        raise UsageError(
+            f"Expected a text, a Path, a table or an iterable of texts, not {type(texts).__name__}."
+        )
+    else:
+        batches = _from_items(texts, reading)
+    return _noting_wrapping(batches) if suggest_prose and not reading.prose else batches
 
 
 def read_held_out(source: Texts, reading: Reading) -> list[TextBatch]:
     """The start of a text to tune on. More would only slow the search."""
-    return take_batches(read_texts(as_source(source), reading), _HELD_OUT_BYTES)
+    batches = read_texts(as_source(source), reading)
+    taken, size = [], 0
+    for batch in batches:
+        if size >= _HELD_OUT_BYTES:
+            log.warning("Only the first %d MB of %s are used.", size // 10**6, batch.source)
+            break
+        taken.append(batch)
+        size += batch.size
+    return taken
 
 
-def take_batches(batches: Iterator[TextBatch], size: int) -> list[TextBatch]:
-    """The next batches, until they hold `size` bytes."""
+def take_batches(
+    batches: Iterator[TextBatch], size: int, promptly: bool = False
+) -> list[TextBatch]:
+    """The next batches, until they hold `size` bytes or, if `promptly`, one is awaited."""
     taken = []
     for batch in batches:
         taken.append(batch)
         size -= batch.size
-        if size <= 0:
+        if size <= 0 or (promptly and batch.is_awaited):
             break
     return taken
 
@@ -99,6 +108,20 @@ def files_of(texts: Texts) -> list[Path]:
     """The files that `read_texts` would read, if that can be told without using the texts up."""
     items = texts if isinstance(texts, list | tuple) else [texts]
     return list_files(Path(item) for item in items if isinstance(item, os.PathLike))
+
+
+def _from_items(texts: Iterable[Any], reading: Reading) -> Iterator[TextBatch]:
+    items = iter(texts)
+    head = list(islice(items, 16))
+    items = chain(head, items)
+    if head and isinstance(head[0], os.PathLike):
+        paths = list_files(map(Path, items), reading.store)
+        return chain.from_iterable(_from_file(path, reading) for path in paths)
+    if head and isinstance(head[0], Mapping):
+        return _from_records(Dicts(items), IN_MEMORY, reading)
+    hints.note_file_names(head)
+    groups = [texts] if isinstance(texts, list) else _groups(items, reading.batch_bytes)
+    return _from_values(groups, reading)
 
 
 def _groups(rows: Iterator[Any], size: int) -> Iterator[list[Any]]:
@@ -111,58 +134,27 @@ def _groups(rows: Iterator[Any], size: int) -> Iterator[list[Any]]:
         count = min(size // (length + 8) + 1, 4 * count)
 
 
-def _whole_frame(frame: Any) -> pa.Table:
-    try:
-        return pa.Table.from_pandas(frame, preserve_index=False)
-    except (pa.ArrowException, ValueError) as error:
-        raise InputError(f"The DataFrame has a column that cannot be written: {error}") from None
-
-
-def _frame_as_table(frame: Any, column: str | None) -> pa.Table:
-    """Only the text column, since the others may hold objects that Arrow cannot."""
-    kinds = {
-        str(name): any(isinstance(cell, str) and not is_number(cell) for cell in cells[:100])
-        for name, cells in frame.items()
-    }
-    chosen = choose_column(kinds, column, "The DataFrame")
-    texts = frame.iloc[:, [str(name) for name in frame.columns].index(chosen)]
-    return pa.Table.from_arrays([as_strings(texts)], [column or DEFAULT_COLUMN])
-
-
-def _refuse_file_names(items: list[Any]) -> None:
-    files = [item for item in items if isinstance(item, str) and os.path.isfile(item)]
-    # One word that happens to name a file, such as LICENSE, is text if it has text around it.
-    if files and (len(files) == len(items) or any("." in f or os.sep in f for f in files)):
-        raise UsageError(
-            f"{files[0]!r} is the name of a file, but a string here is a text. Pass "
-            f"Path({files[0]!r}) to read the file, or a pandas Series to use the string itself."
-        )
-
-
-def _read_file(path: Path, reading: Reading) -> Iterator[TextBatch]:
+def _from_file(path: Path, reading: Reading) -> Iterator[TextBatch]:
     name = display_name(path)
     if table_format(path) or reading.column:
-        yield from _read_rows(read_table(path, reading), name, reading)
+        yield from _from_records(TableFile(path), name, reading)
         return
-    blocks = _refuse_arpa(read_blocks(path, reading.encoding, reading.batch_bytes), name)
+    start, blocks = peek(with_lf(read_as_it_comes(path, reading.encoding, reading.batch_bytes)))
+    hints.check_plain_text(start, name)
     if reading.prose:
-        encoded = (text.encode() for text in stream_sentences((b.text for b in blocks), name))
+        from lmstore.text.prose import stream_sentences
+
+        sentences = stream_sentences(((block.text, paused) for block, paused in blocks), name)
+        encoded = ((text.encode(), paused) for text, paused in sentences)
     else:
-        encoded = (block.utf8 for block in blocks)
+        encoded = ((block.utf8, paused) for block, paused in blocks)
     row = 0
-    for lines in map(split_lines, encoded):
-        yield TextBatch(lines, name, row)
+    for utf8, is_awaited in encoded:
+        lines = split_lines(utf8)
+        yield TextBatch(lines, name, row, is_awaited=is_awaited)
         row += len(lines)
     if not row:
         yield TextBatch(strings_of([]), name, 0)
-
-
-def _refuse_arpa(blocks: Iterator[TextBlock], name: str) -> Iterator[TextBlock]:
-    for first in islice(blocks, 1):
-        if "\\data\\" in first.text and _ARPA_HEADER.search(first.text):
-            raise InputError(f"{name} is an ARPA model, not text. Load it with `lmstore import`.")
-        yield first
-    yield from blocks
 
 
 def split_lines(utf8: bytes) -> pa.Array:
@@ -171,34 +163,52 @@ def split_lines(utf8: bytes) -> pa.Array:
     return strings_from(joined, np.r_[0, breaks - np.arange(len(breaks)), len(joined)])
 
 
-def _read_rows(
-    groups: Iterable[tuple[Any, Records | None]], name: str, reading: Reading
+def _from_values(groups: Iterable[Any], reading: Reading) -> Iterator[TextBatch]:
+    return _batches(((as_strings(group), None) for group in groups), IN_MEMORY, reading)
+
+
+def _from_records(source: RecordSource, name: str, reading: Reading) -> Iterator[TextBatch]:
+    all_records = source.batches(reading, [reading.column] if reading.column else [])
+    return _batches(_with_texts(all_records, reading.column), name, reading)
+
+
+def _with_texts(
+    all_records: Iterable[Records], given: str | None
+) -> Iterator[tuple[pa.Array, Records]]:
+    column, lacking, first_lacking = None, 0, ""
+    for records in all_records:
+        if column is None:
+            column = choose_column(records.text_columns(), given, records.source)
+        texts = records.texts(column)
+        if rows := records.lacking(column) if texts.null_count else []:
+            if not given and column != DEFAULT_COLUMN and DEFAULT_COLUMN in records.column_names:
+                raise InputError(
+                    f"{records.where(rows[0])}: the text seems to be in {DEFAULT_COLUMN!r} here, "
+                    f"and in {column!r} before. Name one with --column."
+                )
+            lacking, first_lacking = lacking + len(rows), first_lacking or records.where(rows[0])
+        yield texts, records
+    if lacking:
+        log.warning(
+            "%s has no field %r. Such rows are read as blank: %s in all.",
+            first_lacking,
+            column,
+            f"{lacking:,}",
+        )
+
+
+def _batches(
+    groups: Iterable[tuple[pa.Array, Records | None]], name: str, reading: Reading
 ) -> Iterator[TextBatch]:
-    """Batches from groups of texts. There is at least one, even if it is empty."""
     row, records = 0, None
-    for group, records in groups:
-        strings = as_strings(group)
+    for strings, records in groups:
         for part in _cut(strings, reading.batch_bytes):
             texts = _split_prose(strings[part]) if reading.prose else strings[part]
-            yield TextBatch(texts, name, row, records and records.take(part))
+            batch = TextBatch(texts, name, row, records and records.take(part))
+            yield replace(batch, is_awaited=True) if records and records.is_awaited else batch
             row += len(texts)
     if not row:
         yield TextBatch(strings_of([]), name, 0, records)
-
-
-def as_strings(values: Any) -> pa.Array:
-    try:
-        if not isinstance(values, pa.Array | pa.ChunkedArray):
-            values = pa.array(values, pa.large_string(), from_pandas=True)
-        strings = values.cast(pa.large_string())
-    except UnicodeError as error:
-        raise InputError(f"A text is not valid Unicode ({error}). Decode it again.") from None
-    except (pa.ArrowException, TypeError) as error:
-        raise UsageError(
-            f"Each text must be a string or None ({error}). Join lists of tokens with spaces, "
-            "and do not mix texts with Paths."
-        ) from None
-    return strings.combine_chunks() if isinstance(strings, pa.ChunkedArray) else strings
 
 
 def _cut(texts: pa.Array, size: int) -> Iterator[slice]:
@@ -212,8 +222,26 @@ def _cut(texts: pa.Array, size: int) -> Iterator[slice]:
 
 
 def _split_prose(texts: pa.Array) -> pa.Array:
+    from lmstore.text.prose import split_sentences
+
     split = [
         text and split_sentences(text.replace("\r\n", "\n").replace("\r", "\n"))
         for text in texts.to_pylist()
     ]
     return pa.array(split, pa.large_string())
+
+
+def _noting_wrapping(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
+    """Look at the start of each source, until one is wrapped."""
+    for batch in batches:
+        is_wrapped = batch.first_row == 0 and hints.note_wrapping(_start_of(batch), batch.source)
+        yield batch
+        if is_wrapped:
+            break
+    yield from batches
+
+
+def _start_of(batch: TextBatch) -> str:
+    data, bounds = string_parts(batch.texts[:_SAMPLE_ROWS])
+    start, ends = data[bounds[0] :][:_SAMPLE_BYTES].tobytes(), (bounds - bounds[0]).tolist()
+    return b"\n".join(start[a:b] for a, b in pairwise(ends)).decode(errors="ignore")

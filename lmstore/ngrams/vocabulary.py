@@ -1,5 +1,9 @@
 """Which words get an id of their own, and in what order."""
 
+import csv
+import logging
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -8,13 +12,20 @@ import numpy as np
 import pyarrow as pa
 
 from lmstore.errors import InputError, UsageError
+from lmstore.io.dialects import starts_with_name
+from lmstore.io.files import read_lines
+from lmstore.io.record_sources import read_records
 from lmstore.io.sources import read_texts
+from lmstore.io.tables import SEPARATORS, is_text, table_format
 from lmstore.runtime.arrays import Array, Ids, strings_of, to_arrow, to_numpy
 from lmstore.settings import MAX_VOCABULARY, Reading, Texts, as_source, check_positive
-from lmstore.text.symbols import SPECIAL_WORDS
+from lmstore.text.symbols import ASCII_SPACE, SPECIAL_WORDS
 from lmstore.text.tokenizers import Tokenizer
 
+log = logging.getLogger("lmstore")
+
 _SPECIAL = len(SPECIAL_WORDS)
+_WORD_COLUMNS = ("text", "word", "words", "token", "term", "vocab")
 
 
 @dataclass(frozen=True)
@@ -80,12 +91,43 @@ def unite_vocabularies(vocabularies: list[pa.Array]) -> tuple[pa.Array, list[Ids
 
 
 def read_word_list(source: Texts, tokenizer: Tokenizer, encoding: str) -> pa.Array:
-    """The tokens of a list of words. Counts or ids after the words are ignored."""
-    batches = list(read_texts(as_source(source), Reading(encoding=encoding)))
-    lines = [(line or "").split() for batch in batches for line in batch.texts.to_pylist()]
-    if all(len(fields) == 2 and fields[1].isdecimal() for fields in lines if fields):
-        lines = [fields[:1] for fields in lines]
-    if not any(lines):
-        name = source if isinstance(source, str | Path) else "The vocabulary"
+    """The tokens of a list's first column. Counts, ids or pronunciations beside it are ignored."""
+    rows = [row for row in map(_fields, _listed_lines(as_source(source), encoding)) if row]
+    # `uniq -c` and some toolkits put the number first.
+    has_number_first = all(len(row) > 1 and row[0].isdecimal() for row in rows)
+    if has_number_first and not all(row[1].isdecimal() for row in rows):
+        rows = [row[1:] for row in rows]
+    words = [row[0] for row in rows]
+    name = source if isinstance(source, str | Path) else "The vocabulary"
+    if not words:
         raise InputError(f"{name} lists no words. Give one word on each line.")
-    return tokenizer.sentences(strings_of(chain(tokenizer.space_token or "", *lines))).words
+    if ignored := next((row for row in rows if any(map(is_text, row[1:]))), None):
+        log.warning(
+            "%s: only the first column is read, so %r lists %r.",
+            name,
+            " ".join(ignored)[:60],
+            ignored[0],
+        )
+    return tokenizer.sentences(strings_of(chain(tokenizer.space_token or "", words))).words
+
+
+def _listed_lines(source: Texts, encoding: str) -> Iterator[str]:
+    """A list in CSV or TSV needs no header. It has one if its first row names the words' column."""
+    if isinstance(source, os.PathLike) and (
+        separator := SEPARATORS.get(table_format(Path(source)) or "")
+    ):
+        lines = list(read_lines(Path(source), encoding))
+        named = [name for name in _WORD_COLUMNS if lines and starts_with_name(lines[0], [name])]
+        if named:
+            rows = read_records(source, encoding, named[0])
+            return (f"{row[named[0]]}\t" for row in rows)
+        return iter(lines) if separator == "\t" else map("\t".join, csv.reader(lines))
+    batches = read_texts(source, Reading(encoding=encoding), suggest_prose=False)
+    texts = (text or "" for batch in batches for text in batch.texts.to_pylist())
+    return (line for text in texts for line in text.split("\n"))
+
+
+def _fields(line: str) -> list[str]:
+    """Tabs separate the columns, or else spaces."""
+    fields = line.split("\t") if "\t" in line else line.split(" ")
+    return [field for field in (field.strip(ASCII_SPACE) for field in fields) if field]

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import chain
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -19,12 +19,26 @@ def available_threads() -> int:
 
 
 def ordered_map(
-    function: Callable[[T], R], items: Iterable[T], threads: int | None = None
+    function: Callable[[T], R],
+    items: Iterable[T],
+    threads: int | None = None,
+    is_awaited: Callable[[T], bool] = lambda _: False,
 ) -> Iterator[R]:
-    """Like `map`, on threads, holding only a few items and results at a time."""
+    """Like `map`, on threads, holding only a few items and results at a time.
+
+    The result for an item that `is_awaited` comes before the next item is asked for.
+    """
     items = iter(items)
-    head = list(islice(items, 2))
-    if len(head) < 2:
+    # One item alone needs no threads.
+    head: list[T] = []
+    for item in items:
+        if not head and is_awaited(item):
+            yield function(item)
+            continue
+        head.append(item)
+        if len(head) == 2:
+            break
+    else:
         yield from map(function, head)
         return
     threads = threads or available_threads()
@@ -33,7 +47,7 @@ def ordered_map(
     try:
         for item in chain(head, items):
             pending.append(pool.submit(function, item))
-            if len(pending) > threads:
+            while len(pending) > (0 if is_awaited(item) else threads):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

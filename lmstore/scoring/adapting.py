@@ -86,7 +86,7 @@ def adapted(all_scored: Iterable[Scored], entry: ModelEntry) -> Iterator[Scored]
         log10_probs[predicted] = values
         return replace(scored, log10_probs=log10_probs)
 
-    return ordered_map(adapt, _runs(all_scored))
+    return ordered_map(adapt, _runs(all_scored), is_awaited=lambda work: work[0].batch.is_awaited)
 
 
 @kernel

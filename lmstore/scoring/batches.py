@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -64,9 +65,15 @@ def score_batches(
     for first in batches:
         chosen, rest = lookup.prepared_for(first.size // BYTES_PER_TOKEN), chain([first], batches)
         if chosen.batch_bytes:
-            yield from score_together(take_batches(rest, chosen.batch_bytes), tokenizer, chosen)
+            taken = take_batches(rest, chosen.batch_bytes, promptly=True)
+            yield from score_together(taken, tokenizer, chosen)
         else:
-            yield from ordered_map(lambda one: score_together([one], tokenizer, chosen)[0], rest)  # noqa: B023
+            score = partial(_score_one, tokenizer=tokenizer, lookup=chosen)
+            yield from ordered_map(score, rest, is_awaited=lambda batch: batch.is_awaited)
+
+
+def _score_one(batch: TextBatch, tokenizer: Tokenizer, lookup: Lookup) -> Scored:
+    return score_together([batch], tokenizer, lookup)[0]
 
 
 def number_words(

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from lmstore.io.sources import as_strings
+from lmstore.io.tables import as_strings
 from lmstore.runtime.arrays import Array, Floats, offsets_of, string_parts, to_arrow
 from lmstore.scoring.batches import Scored, Totals, totals_of
 from lmstore.scoring.stored_model import StoredModel

@@ -1,6 +1,5 @@
 """Count on Spark, which hands the sums over as sorted Parquet in the write's scratch folder."""
 
-import codecs
 import os
 import pickle
 from collections.abc import Sequence
@@ -16,8 +15,8 @@ from lmstore.building.ingestion import Counter, Plan
 from lmstore.building.pruning import Pruning
 from lmstore.errors import InputError, LmstoreError, UsageError
 from lmstore.formats.count_files import read_count_file
-from lmstore.io.files import is_compressed, list_files
-from lmstore.io.sources import IN_MEMORY
+from lmstore.io.files import is_plain_utf8, list_files
+from lmstore.io.record_sources import IN_MEMORY
 from lmstore.io.tables import table_format
 from lmstore.ngrams.count_sorting import sort_counts
 from lmstore.runtime.workspace import Workspace
@@ -103,8 +102,8 @@ def _from_files(session: Any, files: list[Path], reading: Reading) -> tuple[Any,
 
 def _splits(path: Path, reading: Reading) -> list[Split]:
     """Only plain UTF-8 lines can be read from the middle."""
-    is_plain = not (table_format(path) or reading.column or reading.prose or is_compressed(path))
-    if not is_plain or codecs.lookup(reading.encoding).name != "utf-8":
+    is_lines = not (table_format(path) or reading.column or reading.prose)
+    if not is_lines or not is_plain_utf8(path, reading.encoding):
         return [Split(str(path), 0, WHOLE_FILE)]
     step = executors.SHARE_BYTES
     return [Split(str(path), start, start + step) for start in range(0, path.stat().st_size, step)]

@@ -8,7 +8,8 @@ import pyarrow as pa
 import xxhash
 
 from lmstore.errors import InputError
-from lmstore.io.sources import IN_MEMORY, TextBatch
+from lmstore.io.record_sources import IN_MEMORY
+from lmstore.io.sources import TextBatch
 from lmstore.ngrams.trie import Level
 from lmstore.runtime.arrays import string_parts
 from lmstore.runtime.sql import Database

@@ -1,27 +1,32 @@
 """Keep or label documents by their perplexity, in a stream."""
 
+import logging
 import math
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
 from lmstore.errors import InputError, UsageError
-from lmstore.io.outputs import Annotated, write_rows
-from lmstore.io.sources import TextBatch, files_of, read_texts
-from lmstore.runtime.arrays import Floats, nullable, strings_of, to_arrow, to_table
+from lmstore.io.files import is_stream
+from lmstore.io.rows import Annotated, RowWriter
+from lmstore.io.sources import TextBatch, read_texts
+from lmstore.runtime.arrays import Floats, nullable, strings_of, to_table
 from lmstore.runtime.threads import ordered_map
 from lmstore.scoring.batches import Scored, perplexities
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.scoring.unknown import ranks_of
-from lmstore.settings import Reading, Texts, check_positive
+from lmstore.settings import PathLike, Reading, Texts, check_positive
+
+log = logging.getLogger("lmstore")
 
 LABELS = ("head", "middle", "tail")
+_CHANGED = "The input had other rows when it was read a second time. Give one that stays the same."
 
 
 @dataclass(frozen=True)
@@ -64,22 +69,24 @@ def document_perplexities(
         ranks = ranks_of(model, scored)
         return scored.batch, perplexities(ranks.log10_prob, ranks.tokens)
 
-    return ordered_map(rate, model.scored(texts, reading))
+    scored = model.scored(texts, reading)
+    return ordered_map(rate, scored, is_awaited=lambda one: one.batch.is_awaited)
 
 
 def filter_documents(
-    model: StoredModel, texts: Texts, output: Path, selection: Selection, reading: Reading
+    model: StoredModel, texts: Texts, output: PathLike, selection: Selection, reading: Reading
 ) -> Filtered:
-    inputs, tally = files_of(texts), Counter[str]()
+    writer = RowWriter(texts, output, model.snapshot.path, needs_columns=selection.label)
+    texts, tally = writer.texts, Counter[str]()
     highest, thirds = selection.max_perplexity, [math.nan, math.nan]
-    with tempfile.TemporaryFile() as spool:
+    with tempfile.TemporaryFile() as spool, _each_note_once():
         if selection.percentile or selection.label:
-            if isinstance(texts, Iterator) or not all(path.is_file() for path in inputs):
+            if isinstance(texts, Iterator) or any(map(is_stream, writer.inputs)):
                 raise UsageError(
                     "--percentile and --label read the input twice. Give a file or a list, not a stream."
                 )
             for _, values in document_perplexities(
-                model, texts, Reading(reading.column, reading.encoding, reading.prose)
+                model, texts, replace(reading, keep_columns=False)
             ):
                 spool.write(values.data)
             # A hair less, because 7 / 100 of 100 rows comes to just over 7.
@@ -99,14 +106,31 @@ def filter_documents(
                 added["label"] = strings_of(LABELS).take(
                     pa.array(np.searchsorted(thirds, values), mask=blank)
                 )
-            kept = int(keep.sum()) if selection.drops_rows else len(values)
-            tally.update(rows=len(values), kept=kept, blank=int(blank.sum()))
-            return batch, to_table(added), to_arrow(keep) if selection.drops_rows else None
+            kept = np.flatnonzero(keep) if selection.drops_rows else None
+            tally.update(
+                rows=len(values), kept=len(values if kept is None else kept), blank=int(blank.sum())
+            )
+            return Annotated(batch, to_table(added), kept)
 
-        annotated = (annotate(*pair) for pair in rated)
-        write_rows(output, annotated, [model.snapshot.path, *inputs], for_spreadsheets=False)
+        writer.write(annotate(*pair) for pair in rated)
     limits = [None if x is None or math.isnan(x) else x for x in (highest, *thirds)]
     return Filtered(tally["rows"], tally["kept"], tally["blank"], *limits)
+
+
+@contextmanager
+def _each_note_once() -> Iterator[None]:
+    """Reading the input twice would give its notes twice."""
+    seen = Counter[str]()
+
+    def is_new(note: logging.LogRecord) -> bool:
+        seen[note.getMessage()] += 1
+        return seen[note.getMessage()] == 1
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
 
 
 def _with_spooled(
@@ -116,10 +140,10 @@ def _with_spooled(
     for batch in batches:
         values = np.frombuffer(spool.read(8 * len(batch.texts)))
         if len(values) != len(batch.texts):
-            raise InputError(
-                f"{batch.source} grew while it was being filtered. Run the command again."
-            )
+            raise InputError(_CHANGED)
         yield batch, values
+    if spool.read(1):
+        raise InputError(_CHANGED)
 
 
 def quantiles(spool: IO[bytes], shares: list[float]) -> list[float]:

@@ -1,5 +1,6 @@
 """Word error rate, BLEU and chrF, as statistics per hypothesis that add up over a corpus."""
 
+from itertools import zip_longest
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,27 +12,40 @@ from lmstore.runtime.extras import require
 
 
 class Metric(Protocol):
-    def statistics(self, text: str, reference: str) -> list[float]: ...
+    def statistics(self, text: str, references: list[str]) -> list[float]: ...
 
     def loss(self, totals: Floats) -> float:
         """Lower is better."""
         ...
 
-    def report(self, texts: list[str], references: list[str]) -> dict[str, float]: ...
+    def report(self, texts: list[str], references: list[list[str]]) -> dict[str, float]:
+        """Each text has its own list of references."""
+        ...
+
+    def best(self, values: list[float]) -> float:
+        """The best of several values from `report`."""
+        ...
 
 
 class WordErrorRate:
-    """In percent. Words are compared as they are written, as jiwer does by default."""
+    """In percent. Words are compared as they are written, as jiwer does by default.
 
-    def statistics(self, text: str, reference: str) -> list[float]:
-        words = reference.split()
-        return [Levenshtein.distance(text.split(), words), len(words)]
+    Of several references, the one with the fewest errors counts, and then the longest.
+    """
+
+    def statistics(self, text: str, references: list[str]) -> list[float]:
+        words = text.split()
+        found = ([Levenshtein.distance(words, r), len(r)] for r in map(str.split, references))
+        return [*min(found, key=lambda pair: (pair[0], -pair[1]))]
 
     def loss(self, totals: Floats) -> float:
         return 100 * float(totals[0] / max(totals[1], 1))
 
-    def report(self, texts: list[str], references: list[str]) -> dict[str, float]:
+    def report(self, texts: list[str], references: list[list[str]]) -> dict[str, float]:
         return {"wer": self.loss(np.sum(list(map(self.statistics, texts, references)), axis=0))}
+
+    def best(self, values: list[float]) -> float:
+        return min(values)
 
 
 class Bleu:
@@ -42,18 +56,22 @@ class Bleu:
         self._bleu = metrics.BLEU(lowercase=True, effective_order=True, force=True)
         self._chrf = metrics.CHRF(lowercase=True)
 
-    def statistics(self, text: str, reference: str) -> list[float]:
-        found = self._bleu.sentence_score(text, [reference])
+    def statistics(self, text: str, references: list[str]) -> list[float]:
+        found = self._bleu.sentence_score(text, references)
         return [*found.counts, *found.totals, found.sys_len, found.ref_len]
 
     def loss(self, totals: Floats) -> float:
         # sacrebleu takes whole numbers, and expected counts are not.
         numbers = np.round(totals * (1e6 if (totals % 1).any() else 1)).astype(int).tolist()
-        return -float(self._bleu.compute_bleu(numbers[:4], numbers[4:8], *numbers[8:], "exp").score)
+        counts = numbers[:4], numbers[4:8], *numbers[8:]
+        return -float(self._bleu.compute_bleu(*counts, "exp", effective_order=True).score)
 
-    def report(self, texts: list[str], references: list[str]) -> dict[str, float]:
-        scorers = {"bleu": self._bleu, "chrf": self._chrf}
-        return {name: one.corpus_score(texts, [references]).score for name, one in scorers.items()}
+    def report(self, texts: list[str], references: list[list[str]]) -> dict[str, float]:
+        scorers, sets = {"bleu": self._bleu, "chrf": self._chrf}, list(zip_longest(*references))
+        return {name: one.corpus_score(texts, sets).score for name, one in scorers.items()}
+
+    def best(self, values: list[float]) -> float:
+        return max(values)
 
 
 def find_metric(name: str) -> Metric:

@@ -2,16 +2,29 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from lmstore.errors import InputError
-from lmstore.io.files import display_name, read_lines, read_text_blocks
-from lmstore.io.tables import read_json_lines, read_records, table_format
+from lmstore.io.files import (
+    Blocks,
+    display_name,
+    list_files,
+    peek,
+    read_as_it_comes,
+    read_lines,
+    with_lf,
+)
+from lmstore.io.objects import looks_like_json
+from lmstore.io.record_sources import TableFile, read_records
+from lmstore.io.records import Record
+from lmstore.io.tables import table_format
 from lmstore.settings import PathLike
+
+# A file or its lines, or several files or lists of lines.
+References: TypeAlias = PathLike | Iterable[Any]
 
 
 @dataclass
@@ -19,13 +32,10 @@ class NbestList:
     id: Any
     texts: list[str] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
-    reference: str | None = None
+    references: list[str] = field(default_factory=list)
 
     def add(self, text: Any, score: Any, where: str) -> None:
-        try:
-            number = float(score)
-        except (TypeError, ValueError):
-            number = math.nan
+        number = _number(score)
         if not isinstance(text, str) or not math.isfinite(number):
             raise InputError(
                 f"{where}: list {self.id!r} has the text {text!r:.60} with the score {score!r:.30}. "
@@ -35,6 +45,13 @@ class NbestList:
         self.scores.append(number)
 
 
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan
+
+
 @dataclass(frozen=True)
 class Nbest:
     lists: list[NbestList]
@@ -42,75 +59,112 @@ class Nbest:
 
     @property
     def has_references(self) -> bool:
-        return any(one.reference is not None for one in self.lists)
+        return any(one.references for one in self.lists)
 
 
-def read_nbest(source: Any, references: PathLike | Iterable[str] | None, encoding: str) -> Nbest:
-    name, is_moses = "The n-best lists", False
+def read_nbest(source: Any, references: References | None, encoding: str) -> Nbest:
+    name, moses = "The n-best lists", None
     if isinstance(source, str | os.PathLike):
-        name = display_name(path := Path(source))
-        if table_format(path) in (None, "jsonl"):
-            blocks = read_text_blocks(path, encoding, 2**21)
-            first = next(blocks, "")
-            is_moses = "|||" in first and not first.lstrip().startswith("{")
-            blocks = chain([first], blocks)
-            source = (row for _, rows in read_json_lines(blocks, name) for row in rows)
-    records = read_records(source, encoding, "text")
-    lists = _from_moses(blocks, name) if is_moses else _from_records(records, name)
+        name, (path, *others) = display_name(Path(source)), list_files([Path(source)])
+        source = [path, *others]
+        if not others and table_format(path) in (None, "jsonl"):
+            start, blocks = peek(read_as_it_comes(path, encoding, 2**21))
+            moses = blocks if "|||" in start and not looks_like_json(start) else None
+            source = TableFile(path, blocks)
+    lists = (
+        _from_moses(moses, name) if moses else _from_records(read_records(source, encoding, "text"))
+    )
     if not lists:
         raise InputError(f"{name}: there are no hypotheses.")
     if references is not None:
-        _attach(lists, references, encoding, is_moses)
-    return Nbest(lists, is_moses)
+        _attach(lists, _reference_sets(references, encoding), by_id=bool(moses))
+    return Nbest(lists, bool(moses))
 
 
-def _from_records(records: Iterable[Mapping[str, Any]], name: str) -> list[NbestList]:
+def _from_records(records: Iterable[Record]) -> list[NbestList]:
     """A record is a whole list, with `hyps`, or one hypothesis, with the `id` of its list."""
     lists: dict[Any, NbestList] = {}
     for number, row in enumerate(records):
-        if "hyps" not in row and not {"id", "text", "score"} <= row.keys():
+        is_whole = "hyps" in row
+        if not is_whole and not (
+            {"text", "score"} <= row.keys() and row.get("id") not in (None, "")
+        ):
+            filled = ", ".join(key for key, value in row.items() if value not in (None, ""))
             raise InputError(
-                f"{name}: row {number + 1} has {', '.join(row) or 'nothing'}. It needs hyps (a list of "
-                "objects with text and score), or id, text and score."
+                f"{row.where} has {filled or 'nothing'}. It needs hyps (a list of objects with "
+                "text and score), or id, text and score."
             )
-        key = number if "hyps" in row else str(row["id"])
-        one = lists.setdefault(key, NbestList(row.get("id", number)))
-        reference = row.get("ref", row.get("reference"))
-        one.reference = reference if isinstance(reference, str) and reference else one.reference
-        hypotheses = row.get("hyps", [row])
-        for hypothesis in hypotheses if isinstance(hypotheses, Iterable) else [hypotheses]:
-            fields = hypothesis if isinstance(hypothesis, Mapping) else {"text": hypothesis}
-            one.add(fields.get("text"), fields.get("score"), name)
-        if not one.texts:  # the system heard nothing
-            one.add("", 0, name)
-    return list(lists.values())
-
-
-def _from_moses(blocks: Iterator[str], name: str) -> list[NbestList]:
-    lists: dict[int, NbestList] = {}
-    lines = (line for block in blocks for line in block.removesuffix("\n").split("\n"))
-    for number, line in enumerate(lines, 1):
-        fields = [part.strip() for part in line.split("|||")]
-        if any(fields):
-            if len(fields) < 4 or not fields[0].isdecimal():
-                raise InputError(
-                    f"{name}, line {number:,}: {line[:60]!r} is not `number ||| text ||| features ||| score`."
-                )
-            one = lists.setdefault(int(fields[0]), NbestList(int(fields[0])))
-            one.add(fields[1], fields[3], f"{name}, line {number:,}")
-    return list(lists.values())
-
-
-def _attach(
-    lists: list[NbestList], references: PathLike | Iterable[str], encoding: str, by_id: bool
-) -> None:
-    """A reference a line. A Moses id is the number of its line, from 0."""
-    is_file = isinstance(references, str | os.PathLike)
-    lines = list(read_lines(Path(references), encoding) if is_file else references)  # type: ignore[arg-type]
-    needed = max(one.id for one in lists) + 1 if by_id else len(lists)
-    if len(lines) < needed or (not by_id and any(map(str.strip, lines[needed:]))):
-        raise InputError(
-            f"There are {len(lines):,} references for {needed:,} lists. Give one a line, in order."
+        one = lists.setdefault(
+            number if is_whole else str(row["id"]), NbestList(row.get("id", number))
         )
+        for reference in _items(row.get("ref", row.get("reference"))):
+            if isinstance(reference, str) and reference and reference not in one.references:
+                one.references.append(reference)
+        for hypothesis in _items(row["hyps"]) if is_whole else [row]:
+            fields = hypothesis if isinstance(hypothesis, Mapping) else {"text": hypothesis}
+            # A DataFrame that was read from CSV has a missing value for an empty text.
+            text = fields.get("text")
+            one.add(
+                "" if text is None and "text" in fields else text, fields.get("score"), row.where
+            )
+        if not one.texts:  # the system heard nothing
+            one.add("", 0, row.where)
+    return list(lists.values())
+
+
+def _items(value: Any) -> Iterable[Any]:
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+        return value
+    return [] if value is None else [value]
+
+
+def _from_moses(blocks: Blocks, name: str) -> list[NbestList]:
+    """Systems add alignments and word scores, before or after the score, which is a lone number."""
+    lists: dict[int, NbestList] = {}
+    for block, _ in with_lf(blocks):
+        for number, line in enumerate(block.text.split("\n"), block.first_line):
+            if not line.strip():
+                continue
+            fields, where = [part.strip() for part in line.split("|||")], f"{name}, line {number:,}"
+            if len(fields) < 3 or not fields[0].isdecimal():
+                raise InputError(
+                    f"{where}: {line[:60]!r} is not `number ||| text ||| features ||| score`."
+                )
+            later = fields[3:] or fields[2:]
+            score = next((part for part in later if not math.isnan(_number(part))), later[0])
+            lists.setdefault(int(fields[0]), NbestList(int(fields[0]))).add(fields[1], score, where)
+    return list(lists.values())
+
+
+def _reference_sets(references: References, encoding: str) -> list[list[str]]:
+    """Each set has a reference for every list."""
+    items: list[Any] = (
+        [Path(references)] if isinstance(references, str | os.PathLike) else list(references)
+    )
+    if all(isinstance(item, str) for item in items):
+        return [items]
+    sets = []
+    for item in items:
+        if isinstance(item, os.PathLike):
+            sets += [list(read_lines(path, encoding)) for path in list_files([Path(item)])]
+        elif isinstance(item, Iterable) and not isinstance(item, str):
+            sets.append(list(item))
+        else:
+            raise InputError(
+                f"Expected references as texts, Paths or lists of texts, not {item!r:.60} among them."
+            )
+    return sets
+
+
+def _attach(lists: list[NbestList], sets: list[list[str]], by_id: bool) -> None:
+    """A reference a line. A Moses id is the number of its line, from 0."""
+    needed = max(one.id for one in lists) + 1 if by_id else len(lists)
+    for lines in sets:
+        if len(lines) < needed or (not by_id and any(map(str.strip, lines[needed:]))):
+            raise InputError(
+                f"There are {len(lines):,} references for {needed:,} lists. Give one a line, in order."
+            )
     for position, one in enumerate(lists):
-        one.reference = lines[one.id if by_id else position]
+        given = [lines[one.id if by_id else position] for lines in sets]
+        # A blank line is silence only where no other file has a reference.
+        one.references = [line for line in given if line.strip()] or [""]

@@ -73,7 +73,7 @@ class _Hypotheses:
     def statistics(self, metric: Metric) -> Floats:
         """A row per hypothesis, of zeros where its list has no reference."""
         rows = [
-            np.multiply(metric.statistics(text, one.reference or ""), one.reference is not None)
+            np.multiply(metric.statistics(text, one.references or [""]), bool(one.references))
             for one in self.nbest.lists
             for text in one.texts
         ]
@@ -159,15 +159,14 @@ def _report(hypotheses: _Hypotheses, metric: Metric, chosen: Array) -> dict[str,
         "after": chosen,
         "best": hypotheses.winners(-losses),
     }
-    references = [one.reference for one in lists if one.reference is not None]
+    references = [one.references for one in lists if one.references]
     report: dict[str, float] = {}
     for stage, picks in choices.items():
-        texts = [
-            hypotheses.texts[i]
-            for i, one in zip(picks, lists, strict=True)
-            if one.reference is not None
-        ]
+        texts = [hypotheses.texts[i] for i, one in zip(picks, lists, strict=True) if one.references]
         report |= {
             f"{name}_{stage}": value for name, value in metric.report(texts, references).items()
         }
+    # Each list's best hypothesis need not add up to the corpus's best.
+    for key in [key for key in report if key.endswith("_best")]:
+        report[key] = metric.best([report[key.replace("best", stage)] for stage in choices])
     return report

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from lmstore.analysis.info import Info
 from lmstore.errors import StoreError
 from lmstore.io.cells import to_json
-from lmstore.io.sources import as_strings
+from lmstore.io.tables import as_strings
 from lmstore.model import Model
 from lmstore.results import Rows, power_of_ten
 from lmstore.settings import MAX_ORDER

@@ -7,7 +7,6 @@ import math
 import random
 from collections import Counter
 
-import pandas as pd
 import pytest
 from support import CATS, EXAMPLE, LOOKUPS, contents, random_sentences
 
@@ -15,8 +14,10 @@ import lmstore
 from lmstore.io import files
 from lmstore.io.sources import read_texts
 from lmstore.ngrams import counting, numbering
+from lmstore.ngrams.vocabulary import read_word_list
 from lmstore.settings import Reading
 from lmstore.text import prose
+from lmstore.text.tokenizers import find_tokenizer
 
 TEXT = "the café sat\nwe saw it\n"
 
@@ -47,14 +48,12 @@ def test_files_as_people_save_them(tmp_path, name, content):
     assert read(path) == read(tmp_path) == [["the", "café", "sat"], ["we", "saw", "it"]]
 
 
-@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
-def test_other_encodings_need_the_option(tmp_path, encoding):
+def test_other_encodings_need_the_option(tmp_path):
     path = tmp_path / "old.txt"
-    path.write_bytes(("fine\n" + TEXT).encode(encoding))
-    line = 2 if encoding == "latin-1" else 1
-    with pytest.raises(lmstore.InputError, match=f"old.txt, line {line}.*--encoding"):
+    path.write_bytes(("fine\n" + TEXT).encode("latin-1"))
+    with pytest.raises(lmstore.InputError, match=r"old\.txt, line 2.*--encoding"):
         read(path, batch_bytes=3)
-    assert read(path, encoding=encoding)[1] == ["the", "café", "sat"]
+    assert read(path, encoding="latin-1")[1] == ["the", "café", "sat"]
 
 
 @pytest.mark.parametrize(
@@ -188,12 +187,14 @@ def test_bad_options(make, options, message):
         make(CATS, **options)
 
 
-def test_a_file_name_is_never_taken_for_a_sentence(cats, make):
-    with pytest.raises(lmstore.UsageError, match="Path"):
-        make([str(EXAMPLE)])
-    with pytest.raises(lmstore.UsageError, match="Path"):
-        cats.model().perplexity(str(EXAMPLE))
-    assert len(cats.model().score(pd.Series([str(EXAMPLE)]))) == 1
+def test_a_string_is_a_text_in_any_folder(cats, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    before = cats.model().score(["hello", "README.md"])
+    (tmp_path / "README.md").write_text("the cat sat")
+    assert cats.model().score(["hello", "README.md"]).equals(before)
+    assert not caplog.messages
+    assert cats.model().perplexity("README.md").sentences == 1
+    assert "pass Path('README.md')" in caplog.text
 
 
 PROSE = (
@@ -217,3 +218,63 @@ def test_prose_does_not_depend_on_blocks(tmp_path, block):
     expected = [sentence.split() for sentence in SENTENCES]
     assert read(tmp_path / "a.txt", prose=True, batch_bytes=block) == expected
     assert prose.split_sentences(PROSE).splitlines() == SENTENCES
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Er rief: „Komm.“", "Dann ging er."],
+        ["Er rief: »Komm.«", "Dann ging er.", "»Warum?« fragte sie."],
+        ["Il dit : « Viens. »", "Puis il partit."],
+        ["Ես եկա։", "Նա գնաց։"],
+        ["ሰላም ነው።", "ደህና ነኝ።"],
+        ["یہ گھر ہے۔", "وہ آیا۔"],
+        ["သူလာတယ်။", "ငါသွားတယ်။"],
+        ["ის მოვიდა.", "მე წავედი."],
+        ["他说：“来。”", "“好！”", "圆周率是３．１４．", "对。"],
+        ["See example.com or 3.14 (Dr. Who).", "Fine."],
+    ],
+)
+def test_every_script_has_its_full_stop(sentences):
+    assert prose.split_sentences(" ".join(sentences)).splitlines() == sentences
+
+
+def test_prose_without_a_full_stop_is_split_only_once(monkeypatch):
+    sizes, split = [], prose.split_sentences
+    monkeypatch.setattr(prose, "split_sentences", lambda t: sizes.append(len(t)) or split(t))
+    block = "and so it goes on\n" * 50
+    [(sentence, _)] = prose.stream_sentences([(block, False)] * 200, "a.txt")
+    assert sentence == (block * 200).replace("\n", " ").strip()
+    assert sum(sizes) < 1.2 * len(sentence)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_streamed_prose_equals_the_whole(seed):
+    rng = random.Random(seed)
+    words = ["Mr.", "it", "was", "Cold.", "so.", '"Go!"', "»", "J.", "好。", "\n", "\n", " \n"]
+    text = " ".join(rng.choices(words, [1, 30, 30, 1, 1, 1, 1, 1, 1, 5, 5, 1], k=600))
+    blocks = [(line, False) for line in text.splitlines(keepends=True)]
+    streamed = "\n".join(part for part, _ in prose.stream_sentences(blocks, "a.txt"))
+    found, expected = (
+        [line.split() for line in lines.split("\n") if line.split()]
+        for lines in (streamed, prose.split_sentences(text))
+    )
+    assert found == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("lexicon.txt", "rain\tR EY N\nsun\tS AH N\n"),
+        ("lexicon.tsv", "rain\tR EY N\nsun\tS AH N\n"),
+        ("cmu.dict", "rain  R EY N\nsun S AH N\n"),
+        ("uniq.txt", "     12 rain\n      3 sun\n"),
+        ("named.tsv", "id\tWord\tphones\n1\train\tR EY N\n2\tsun\tS AH N\n"),
+        ("counts.csv", 'rain,12\n"sun",3\n'),
+        ("words.jsonl", '{"word": "rain", "n": 1}\n{"word": "sun", "n": 2}\n'),
+    ],
+)
+def test_a_vocabulary_is_its_first_column(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    words = read_word_list(tmp_path / name, find_tokenizer("whitespace"), "utf-8")
+    assert words.to_pylist()[3:] == ["rain", "sun"]

@@ -3,12 +3,18 @@
 import gzip
 import io
 import json
+import re
 
+import duckdb
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import contents
 
 import lmstore
+from lmstore.io.record_sources import read_records
 from lmstore.io.sources import read_texts
 from lmstore.settings import Reading
 
@@ -51,9 +57,125 @@ def test_tables_as_people_save_them(tmp_path, name, content, batch_bytes):
     assert read(tmp_path / name, batch_bytes=batch_bytes) == TEXTS
 
 
-def test_a_tsv_file_without_quoting(tmp_path):
-    (tmp_path / "a.tsv").write_text('id\ttext\n1\t"Why," he said\n2\t"open\n')
-    assert read(tmp_path / "a.tsv") == ['"Why," he said', '"open']
+@pytest.mark.parametrize("batch_bytes", [5, 2**20])
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        (
+            "pandas.csv",
+            ",sentence\n0,Thanks\n1,It was cold.\n2,We sat.\n",
+            ["Thanks", "It was cold.", "We sat."],
+        ),
+        ("series.csv", ",0\n0,Thanks\n1,text\n", ["Thanks", "text"]),
+        ("years.csv", "id,body,2024\n1,a,7\n", ["a"]),
+        ("title.csv", "Survey,,\nid,body,n\n1,a,7\n2,b,8\n", ["a", "b"]),
+        ("semicolons.csv", "id;body\n1;a, b, c\n2;d, e, f\n", ["a, b, c", "d, e, f"]),
+        ("empty.csv", 'text\nhello\n""\n""\ngood day\n', ["hello", "", "", "good day"]),
+        ("spaces.csv", "text\n \n  a\n", [" ", "  a"]),
+        ("words.csv", "word\napple\ntext\na|b\n", ["apple", "text", "a|b"]),
+        ("commas.tsv", "sentence\nHello, you\nYes, me\n", ["Hello, you", "Yes, me"]),
+        ("spaced.csv", 'id, text\n1, "a, b"\n2, c\n', ["a, b", "c"]),
+        ("inches.csv", 'id,text\n1,a 5" disk\n2,"b\n"\n', ['a 5" disk', "b\n"]),
+        ("cr.csv", "id,text\n1,a\rb\n2,c", ["a\rb", "c"]),
+        ("mac.csv", 'id,text\r1,"a\nb"\r2,c\r', ["a\nb", "c"]),
+        ("mark.csv", "text\n\ufeffa\n", ["\ufeffa"]),
+        ("why.tsv", 'id\ttext\n1\t"Why," he said\n2\t"open\n', ['"Why," he said', '"open']),
+        (
+            "speech.tsv",
+            'id\ttext\n1\t"Come in.\n2\tIt is warm.\n3\tSit down."\n4\tWe sat.\n',
+            ['"Come in.', "It is warm.", 'Sit down."', "We sat."],
+        ),
+        ("open.tsv", 'text\tid\n"a\t1\nb\t2\n', ['"a', "b"]),
+        ("whole.tsv", 'id\ttext\n1\t"Hello."\n', ['"Hello."']),
+        ("bars.csv", 'id|text\n1|"a\n2|b" c\n', ['"a', 'b" c']),
+        ("pandas.tsv", 'id\ttext\n1\t"a\n2\tb"\n3\t"""c"""\n', ["a\n2\tb", '"c"']),
+        ("r.tsv", '"id"\t"text"\n1\t"a"\n', ["a"]),
+    ],
+)
+def test_no_row_is_lost_or_changed(tmp_path, name, content, texts, batch_bytes):
+    (tmp_path / name).write_bytes(content.encode())
+    assert read(tmp_path / name, batch_bytes=batch_bytes) == texts
+
+
+@pytest.mark.parametrize(
+    ("late", "texts"),
+    [
+        ('1\t"a\n2\tb"\n', ['"a', 'b"']),
+        ('1\t"a\nb"\n', ["a\nb"]),
+        ('1\t"""a"\n2\tb"\n', ['"""a"', 'b"']),
+    ],
+)
+def test_a_quote_that_first_comes_late(tmp_path, late, texts):
+    (tmp_path / "a.tsv").write_text("id\ttext\n" + "0\tplain words\n" * 40_000 + late)
+    assert read(tmp_path / "a.tsv", batch_bytes=2**16)[40_000:] == texts
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "note"),
+    [
+        (
+            "a.jsonl",
+            '{"text":"a"}\n\n{"content":"b"}\n{"text":null}\n{}',
+            "line 3 has no field 'text'.* 2 in all",
+        ),
+        ("a.csv", "My data\nid,text\n1,a\n", "line 2 for the header.*'My data'"),
+        ("a.csv", "id,text\n1,a\nTotal\n", "fewer cells.* 1, from line 3"),
+        ("a.csv", "text\na\n\nb\n", "blank lines.* 1, from line 3"),
+        ("a.csv", "hello world\ngood day\n", "'hello world', for the header"),
+        ("a.txt", JSONL, "looks like JSON Lines.*--column"),
+        ("a.txt", CSV, "looks like a table.*--column"),
+    ],
+    ids=range(7),
+)
+def test_what_is_not_read_as_a_row_is_noted(tmp_path, caplog, name, content, note):
+    (tmp_path / name).write_text(content)
+    read(tmp_path / name)
+    assert re.search(note, caplog.text)
+
+
+@pytest.mark.parametrize("kind", [pa.null(), pa.string(), pa.string_view()])
+def test_a_parquet_column_of_only_nulls(tmp_path, kind):
+    pq.write_table(pa.table({"text": pa.nulls(3, kind)}), tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet") == [None] * 3
+
+
+def test_any_arrow_source(cats):
+    table, expected = pa.Table.from_pandas(FRAME), cats.model().score(TEXTS)
+    frame = pl.from_pandas(FRAME)
+    for make in (
+        lambda: frame,
+        lambda: table.to_reader(1),
+        lambda: table.to_batches()[0],
+        lambda: duckdb.from_arrow(table),
+        lambda: iter(table.to_pylist()),
+    ):
+        assert cats.model().score(make()).equals(expected)
+        assert list(read_records(make())) == FRAME.to_dict("records")
+    assert cats.model().score(frame["text"]).equals(expected)
+    assert cats.model().score(frame[:0]).empty
+
+
+def test_a_hugging_face_dataset():
+    datasets = pytest.importorskip("datasets", reason="needs the extra dev")
+    chosen = datasets.Dataset.from_pandas(FRAME).select([2, 0])
+    for source in (chosen, chosen.to_iterable_dataset(), chosen["text"]):
+        assert read(source) == [TEXTS[2], TEXTS[0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "lines"),
+    [
+        ("a.csv", CSV.encode(), [2, 3, 5]),
+        ("b.csv", ("Title\r\n\r\n" + CSV.replace("9,", ",,\n9,")).encode(), [4, 5, 8]),
+        ("a.jsonl", JSONL.replace("\n", "\n\n").encode(), [1, 3, 5]),
+        ("a.parquet", FRAME.to_parquet(), [1, 2, 3]),
+    ],
+    ids=range(4),
+)
+def test_every_record_has_its_source_and_line(tmp_path, name, content, lines):
+    (path := tmp_path / name).write_bytes(content)
+    assert [(r.source, r.line) for r in read_records(path)] == [(str(path), n) for n in lines]
+    assert [n for batch in read_texts(path, Reading(batch_bytes=9)) for n in batch.lines] == lines
 
 
 def test_a_column_makes_any_file_a_table(tmp_path):
@@ -68,10 +190,15 @@ def test_a_column_makes_any_file_a_table(tmp_path):
         ("two.csv", "title,body\na b,c d\n", "--column: 'title', 'body'"),
         ("bare.csv", "the cat sat on the mat\nand the dog ran off\n", "no header"),
         ("ragged.csv", "id,text\n1,a\n2,b\n3,c,d\n", "line 4"),
-        ("open.csv", 'id,text\n1,"never closed\n2,b\n', "line 3"),
+        ("open.csv", 'id,text\n1,"never closed\n2,b\n', "line 2.*never closes"),
         ("array.json", '[{"text": "a"}]', "line 1.*not a JSON object"),
         ("cut.jsonl", '{"text": "a"}\n{"text": "b', "line 2"),
         ("list.jsonl", '{"text": ["a"]}', "not a string"),
+        ("numbered.csv", "1,hello world\n2,good day\n3,so long\n", "no header: line 1"),
+        ("dated.tsv", "hello\t2024-01-01\nbye\t2024-01-02\n", "no header: line 1"),
+        ("twice.csv", "text,text\na,b\n", "two columns named 'text'"),
+        ("stray.csv", 'id,text\n1,a\n2,"Why," he said\n', "line 3.*middle of a cell"),
+        ("half.jsonl", '{"text": "a"}\n\n{"text":"late \\ud83d"}', "line 3.*half of a character"),
         ("cut.parquet", "PAR1", "as Parquet"),
     ],
 )

@@ -1,6 +1,8 @@
 import json
+import random
 
 import pandas as pd
+import polars as pl
 import pytest
 from support import EXAMPLE
 
@@ -98,3 +100,69 @@ def test_bad_lists(example, tmp_path, content, options, message):
     (tmp_path / "lists").write_text(content)
     with pytest.raises(lmstore.InputError, match=message):
         example.model().rescore(tmp_path / "lists", **options)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "0 ||| {} ||| lm: -1 ||| {} ||| 0-0 1-1 ||| 7",
+        "0 ||| {} ||| 0-0 1-1 ||| F0= -1 ||| {}",
+        "0 ||| {} ||| WordScores= -1 -2 ||| F0= -3 ||| {} |||",
+        "0 ||| {} ||| {}",
+    ],
+)
+def test_moses_lists_with_other_fields(example, tmp_path, line):
+    (tmp_path / "lists").write_text(f"{line.format('a b', -9)}\n{line.format('c d', -2.5)}\n")
+    found = example.model().rescore(tmp_path / "lists", lm_weight=0, length_weight=0)
+    assert found[["text", "score"]].values.tolist() == [["c d", -2.5]]
+
+
+def test_an_empty_hypothesis_in_any_table(example):
+    frame = pd.DataFrame({"id": [1, 1], "text": ["the cat", None], "score": [-99.0, -1.0]})
+    for lists in (frame, frame.convert_dtypes(), pl.from_pandas(frame), frame.to_dict("records")):
+        assert example.model().rescore(lists).text.tolist() == [""]
+
+
+def test_several_references(example, cli, tmp_path):
+    pytest.importorskip("sacrebleu", reason="needs the extra mt")
+    texts = ["we sat by the fire", "the weather was very cold"]
+    (tmp_path / "lists").write_text(
+        "".join(f"{i} ||| {t} ||| f ||| 0\n" for i, t in enumerate(texts))
+    )
+    sets = [[texts[0], "it froze"], ["they stood around", texts[1]]]
+    options = []
+    for number, lines in enumerate(sets):
+        (tmp_path / f"ref{number}").write_text("\n".join(lines))
+        options += ["--references", tmp_path / f"ref{number}"]
+    assert (
+        "BLEU: 100.00% before"
+        in cli("rescore", tmp_path / "lists", *options, "--db", example.path).err
+    )
+    found = example.model().rescore(tmp_path / "lists", references=sets, metric="wer")
+    assert found.attrs["metrics"]["wer_after"] == 0
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_best_is_never_below_what_was_reached(example, seed):
+    pytest.importorskip("sacrebleu", reason="needs the extra mt")
+    rng = random.Random(seed)
+
+    def text():
+        return " ".join(rng.choices(["we", "sat", "cold"], k=rng.randint(1, 3 + seed % 4)))
+
+    lists = [
+        {"ref": text(), "hyps": [{"text": text(), "score": -rank} for rank in range(3)]}
+        for _ in range(3)
+    ]
+    found = example.model().rescore(lists, metric="bleu").attrs["metrics"]
+    for name in ("bleu", "chrf"):
+        assert found[f"{name}_best"] >= max(found[f"{name}_before"], found[f"{name}_after"])
+
+
+def test_bleu_finds_the_best_of_short_hypotheses(example):
+    pytest.importorskip("sacrebleu", reason="needs the extra mt")
+    hyps = [{"text": "no way", "score": 0}, {"text": "we sat", "score": -999}]
+    found = (
+        example.model().rescore([{"ref": "we sat", "hyps": hyps}], metric="bleu").attrs["metrics"]
+    )
+    assert (found["bleu_after"], found["bleu_best"]) == (0, pytest.approx(100))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from lmstore.errors import InputError, ModelError
-from lmstore.io.tables import read_records
+from lmstore.io.record_sources import read_records
 from lmstore.results import Rows
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.tasks.filling import Question, check_choices, score_choices
@@ -45,11 +45,11 @@ def _spelling_judge(source: Any, encoding: str) -> Judge:
 
 def _rescoring_judge(source: Any, encoding: str) -> Judge:
     """Each half of the lists is rescored with weights that were tuned on the other half."""
-    lists = [one for one in read_nbest(source, None, encoding).lists if one.reference is not None]
+    lists = [one for one in read_nbest(source, None, encoding).lists if one.references]
     if len(lists) < 2:
         raise InputError("Comparing by rescoring needs at least two lists with a `ref`.")
     halves = Nbest(lists[: len(lists) // 2]), Nbest(lists[len(lists) // 2 :])
-    words = [sum(len((one.reference or "").split()) for one in half.lists) for half in halves]
+    words = [sum(len(one.references[0].split()) for one in half.lists) for half in halves]
 
     def judge(entrant: Entrant) -> dict[str, float]:
         model, neural = (
@@ -79,10 +79,10 @@ def read_questions(source: Any, encoding: str) -> tuple[list[Question], list[str
             or answer not in choices
         ):
             raise InputError(
-                f"Expected text, choices and an answer among them, but a row is {row!r:.100}."
+                f"{row.where}: expected text, choices and an answer among them, not {row!r:.100}."
             )
         questions.append((text, check_choices(list(choices))))
-        answers.append(answer)
+        answers.append(str(answer))
     if not questions:
         raise InputError("There are no questions.")
     return questions, answers

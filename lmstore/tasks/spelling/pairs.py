@@ -1,12 +1,12 @@
 """Pairs of noisy and clean text: to learn an error model from, and to measure a corrector by."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from rapidfuzz.distance import OSA, Levenshtein
 
 from lmstore.errors import InputError
-from lmstore.io.tables import read_records
+from lmstore.io.record_sources import read_records
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.storage.catalog import write_meta
 from lmstore.storage.writing import Draft
@@ -26,21 +26,15 @@ Pair = tuple[str, str]
 def read_pairs(source: Any, encoding: str) -> list[Pair]:
     """From a table file, a DataFrame, or (noisy, clean) tuples. They may be words or sentences."""
     pairs = []
-    for record in read_records(source, encoding, _NOISY[0]):
-        pair = record
-        if isinstance(record, Mapping):
-            pair = [
-                next((record[n] for n in names if n in record), None) for names in (_NOISY, _CLEAN)
-            ]
-        if (
-            isinstance(pair, str)
-            or len(pair) != 2
-            or not all(isinstance(text, str) for text in pair)
-        ):
+    for row in read_records(source, encoding, _NOISY[0], _CLEAN[0]):
+        noisy, clean = (
+            next((row[n] for n in names if n in row), None) for names in (_NOISY, _CLEAN)
+        )
+        if not isinstance(noisy, str) or not isinstance(clean, str):
             raise InputError(
-                f"Expected the text columns noisy and clean, but a row is {record!r:.100}."
+                f"{row.where}: expected the text columns noisy and clean, not {row!r:.100}."
             )
-        pairs.append((pair[0], pair[1]))
+        pairs.append((noisy, clean))
     if not pairs:
         raise InputError("There are no pairs of noisy and clean text.")
     return pairs

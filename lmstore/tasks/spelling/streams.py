@@ -17,7 +17,7 @@ _COLUMNS = ["row", "start", "end", "original", "correction", "prob", "rank"]
 def _changed(
     model: StoredModel, texts: Texts, reading: Reading, alternatives: int
 ) -> Iterator[list[tuple[str | None, list[Change]]]]:
-    for batch in read_texts(texts, replace(reading, batch_bytes=_BATCH_BYTES)):
+    for batch in read_texts(texts, replace(reading, batch_bytes=_BATCH_BYTES), suggest_prose=False):
         rows = batch.texts.to_pylist()
         yield list(
             zip(rows, find_changes(model, [text or "" for text in rows], alternatives), strict=True)

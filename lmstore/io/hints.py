@@ -1,0 +1,58 @@
+"""Notice text that was probably meant to be read in another way."""
+
+import logging
+import re
+
+from lmstore.errors import InputError
+from lmstore.io.dialects import starts_with_name
+from lmstore.io.tables import DEFAULT_COLUMN
+
+log = logging.getLogger("lmstore")
+
+_ARPA_HEADER = re.compile(r"^\s*\\data\\\s+ngram\s+1\s*=", re.MULTILINE)
+_JSON_OBJECT = re.compile(r'\s*\{\s*"[^"\n]*"\s*:.*\}[ \t\r]*$', re.MULTILINE)
+_NAMES = re.compile(r'[\w"]*(?:[,\t;|][\w"]+)+\r?$', re.MULTILINE)
+_FILE_NAME = re.compile(r"\S+\.(txt|tok|md|[ct]sv|jsonl?|parquet|gz|bz2|xz|zst)", re.IGNORECASE)
+_WRAP_WIDTHS = range(50, 133)
+_FEWEST_WRAPPED_LINES = 5
+
+
+def check_plain_text(start: str, name: str) -> None:
+    if "\\data\\" in start and _ARPA_HEADER.search(start):
+        raise InputError(f"{name} is an ARPA model, not text. Load it with `lmstore import`.")
+    if _JSON_OBJECT.match(start) or (
+        _NAMES.match(start) and starts_with_name(start, [DEFAULT_COLUMN])
+    ):
+        log.warning(
+            "%s looks like %s, but is read as plain text. Name the text's field with --column.",
+            name,
+            "JSON Lines" if _JSON_OBJECT.match(start) else "a table",
+        )
+
+
+def note_wrapping(start: str, name: str) -> bool:
+    """Wrapped text has many lines that stop just short of one width, in mid-sentence."""
+    lines = [line for line in map(str.rstrip, start.split("\n")) if line]
+    if len(lines) < _FEWEST_WRAPPED_LINES:
+        return False
+    width = sorted(map(len, lines))[len(lines) * 19 // 20]
+    full = [line for line in lines if width - 12 <= len(line) <= width]
+    unfinished = sum(line[-1].isalnum() or line[-1] == "," for line in full)
+    stops_inside = sum(". " in line for line in full)
+    if width not in _WRAP_WIDTHS or unfinished < 0.4 * len(lines) or stops_inside < len(full) / 20:
+        return False
+    log.warning(
+        "The lines of %s seem to be wrapped at about %d columns, and each is taken for a sentence. "
+        "If this is running text, add --prose.",
+        name,
+        width,
+    )
+    return True
+
+
+def note_file_names(texts: list[object]) -> None:
+    """It goes by the spelling alone, so that nothing depends on the working folder."""
+    if texts and all(
+        isinstance(t, str) and len(t) < 256 and _FILE_NAME.fullmatch(t) for t in texts
+    ):
+        log.warning("%r is taken for a text. To read a file, pass Path(%r).", texts[0], texts[0])

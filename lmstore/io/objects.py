@@ -1,0 +1,168 @@
+"""Records that need share no columns or types: JSON Lines, and Python's dicts."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from lmstore.errors import InputError
+from lmstore.io.cells import InexactError
+from lmstore.io.exact import exact_array
+from lmstore.io.files import Blocks, with_lf
+from lmstore.io.records import Records
+from lmstore.io.tables import SAMPLE_ROWS, is_text
+from lmstore.runtime.arrays import Array, offsets_of
+
+_DIGITS_OF_A_FLOAT = 17
+
+
+@dataclass(frozen=True)
+class DictRecords(Records):
+    rows: Sequence[Any]
+
+    def where(self, row: int) -> str:
+        return f"{self.source}, row {self.lines[row]:,}"
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(dict.fromkeys(chain.from_iterable(self.rows)))
+
+    def text_columns(self) -> dict[str, bool]:
+        found = dict.fromkeys(self.column_names, False)
+        for row in self.rows[:SAMPLE_ROWS]:
+            found.update((key, True) for key, value in row.items() if is_text(value))
+        return found
+
+    def texts(self, column: str) -> pa.Array:
+        texts = [row.get(column) for row in self.rows]
+        try:
+            encoded, validity = list(map(str.encode, texts)), None
+        except (TypeError, UnicodeError):
+            encoded = [self._encoded(text, row, column) for row, text in enumerate(texts)]
+            present = [isinstance(text, str) for text in texts]
+            validity = pa.py_buffer(np.packbits(present, bitorder="little"))
+        offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+        buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+        return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+
+    def _encoded(self, text: Any, row: int, column: str) -> bytes:
+        if text is None or (isinstance(text, float) and np.isnan(text)):
+            return b""
+        if not isinstance(text, str):
+            raise InputError(
+                f"{self.where(row)}: {column!r} is not a string but {text!r:.60}. Name another "
+                "field with --column, or mend the row."
+            )
+        try:
+            return text.encode()
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"{self.where(row)}: {column!r} has {text[error.start]!r}, which is half of a "
+                "character. The text was probably cut there. Remove that half, or the row."
+            ) from None
+
+    def lacking(self, column: str) -> list[int]:
+        return [number for number, row in enumerate(self.rows) if column not in row]
+
+    def take(self, rows: slice | Array) -> Self:
+        return replace(self, lines=self.lines[rows], rows=_taken(self.rows, rows))
+
+    def to_table(self) -> pa.Table:
+        rows, columns = self.to_dicts(), {}
+        for name in dict.fromkeys(chain.from_iterable(rows)):
+            try:
+                columns[str(name)] = exact_array([row.get(name) for row in rows])
+            except InexactError as error:
+                raise InputError(
+                    f"{self.where(0)} and on: no one type holds the values of {name!r} ({error}). "
+                    "Write to a .jsonl file."
+                ) from None
+        return pa.table(columns)
+
+    def to_dicts(self) -> list[Any]:
+        return list(self.rows)
+
+
+@dataclass(frozen=True)
+class JsonRecords(DictRecords):
+    """`rows` are parsed quickly, which rounds the longest numbers. `given` are the lines."""
+
+    given: Sequence[bytes]
+
+    def where(self, row: int) -> str:
+        return Records.where(self, row)
+
+    def take(self, rows: slice | Array) -> Self:
+        return replace(super().take(rows), given=_taken(self.given, rows))
+
+    def to_dicts(self) -> list[Any]:
+        decoder = json.JSONDecoder(parse_float=_exact_number, object_pairs_hook=_unique_keys)
+        rows = []
+        for row, line in enumerate(self.given):
+            try:
+                rows.append(decoder.decode(line.decode()))
+            except ValueError as error:
+                raise InputError(f"{self.where(row)}: {error}. Mend the row.") from None
+        return rows
+
+
+def _taken(items: Sequence[Any], rows: slice | Array) -> Sequence[Any]:
+    return items[rows] if isinstance(rows, slice) else [items[row] for row in rows.tolist()]
+
+
+def _exact_number(text: str) -> float | Decimal:
+    """A float if the text is how some program would print one."""
+    number = float(text)
+    if repr(number) == text:
+        return number
+    exact = Decimal(text)
+    printed = (repr(number), f"{number:.{_DIGITS_OF_A_FLOAT}g}")
+    return number if exact in map(Decimal, printed) else exact
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return fields
+
+
+def looks_like_json(start: str) -> bool:
+    return start.lstrip().startswith("{")
+
+
+def read_json_lines(blocks: Blocks, name: str) -> Iterator[JsonRecords]:
+    for block, is_awaited in with_lf(blocks):
+        given = block.utf8.removesuffix(b"\n").split(b"\n")
+        lines = np.arange(len(given)) + block.first_line
+        try:
+            rows = list(map(orjson.loads, given))
+        except orjson.JSONDecodeError:
+            lines = lines[[bool(line.strip()) for line in given]]
+            given = [line for line in given if line.strip()]
+            rows = list(map(_parse, given))
+        if set(map(type, rows)) - {dict}:
+            row = next(row for row, value in enumerate(rows) if not isinstance(value, dict))
+            raise InputError(
+                f"{name}, line {lines[row]:,}: {given[row].decode()[:60]!r} is not a JSON object. "
+                "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that from a "
+                "JSON array."
+            )
+        if rows:
+            yield JsonRecords(name, lines, rows, given, is_awaited=is_awaited)
+
+
+def _parse(line: bytes) -> Any:
+    # Python writes NaN and Infinity, which only its own parser reads.
+    for parse in (orjson.loads, json.loads):
+        try:
+            return parse(line)
+        except (ValueError, RecursionError):
+            continue
+    return None

@@ -1,0 +1,194 @@
+"""The sources of records, behind one protocol, and the one reader of single records."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.errors import InputError, UsageError
+from lmstore.io.cells import InexactError
+from lmstore.io.delimited import read_delimited
+from lmstore.io.exact import exact_array
+from lmstore.io.files import Blocks, display_name, is_stream, list_files, peek, read_as_it_comes
+from lmstore.io.objects import DictRecords, looks_like_json, read_json_lines
+from lmstore.io.records import ArrowRecords, Record, Records
+from lmstore.io.tables import (
+    SAMPLE_ROWS,
+    as_strings,
+    choose_column,
+    is_text,
+    read_parquet,
+    require_unique,
+    table_format,
+)
+from lmstore.settings import Reading
+
+IN_MEMORY = "the given texts"
+_GIVEN_TABLE = "The table"
+_ROWS_AT_ONCE = 4096
+
+
+class RecordSource(Protocol):
+    def batches(self, reading: Reading, names: Sequence[str]) -> Iterator[Records]:
+        """All the records, in order. Without `keep_columns`, all but the text may be left out.
+
+        `names` are columns that the caller expects, which help to find a header.
+        """
+        ...
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A file whose name tells no format is JSON Lines if it starts with `{`, and else CSV or TSV."""
+
+    path: Path
+    blocks: Blocks | None = None  # if the caller has begun to read it
+
+    def batches(self, reading: Reading, names: Sequence[str]) -> Iterator[Records]:
+        name, kind = display_name(self.path), table_format(self.path)
+        if kind == "parquet":
+            return _numbered(read_parquet(self.path, reading), name)
+        read = partial(read_as_it_comes, self.path, reading.encoding, reading.batch_bytes)
+        start, blocks = peek(self.blocks or read())
+        if kind == "jsonl" or (kind is None and looks_like_json(start)):
+            return read_json_lines(blocks, name)
+        return read_delimited(blocks, name, kind, names, None if is_stream(self.path) else read)
+
+
+@dataclass(frozen=True)
+class ArrowStream:
+    tables: Iterable[pa.Table]
+
+    def batches(self, reading: Reading, names: Sequence[str]) -> Iterator[Records]:
+        return _numbered(self.tables, _GIVEN_TABLE)
+
+
+@dataclass(frozen=True)
+class PandasFrame:
+    """Its cells can be any objects, so only what is needed is converted."""
+
+    frame: Any
+
+    def batches(self, reading: Reading, names: Sequence[str]) -> Iterator[Records]:
+        frame, name = self.frame, "The DataFrame"
+        labels = list(map(str, frame.columns))
+        if reading.keep_columns:
+            require_unique(labels, name)
+            # An index that has a name of its own is data.
+            if all(level and level not in labels for level in frame.index.names):
+                frame = frame.reset_index()
+            columns = {str(label): _exact_column(cells) for label, cells in frame.items()}
+            return _numbered([pa.table(columns)], name)
+        kinds = {str(k): any(map(is_text, cells.iloc[:SAMPLE_ROWS])) for k, cells in frame.items()}
+        chosen = choose_column(kinds, reading.column, name)
+        require_unique(labels, name, among=[chosen])
+        texts = as_strings(frame.iloc[:, labels.index(chosen)])
+        return _numbered([pa.table({reading.column or "text": texts})], name)
+
+
+def _exact_column(cells: Any) -> pa.Array:
+    try:
+        if cells.dtype == object:
+            return exact_array(cells.where(cells.notna(), None).tolist())
+        return pa.array(cells, from_pandas=True)
+    except (InexactError, pa.ArrowException) as error:
+        raise InputError(
+            f"No one type holds the values of the DataFrame's column {cells.name!r} ({error}). "
+            "Convert it to strings, or drop it."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Dicts:
+    """A tuple among them has the caller's `names`, in their order."""
+
+    rows: Iterable[Any]
+
+    def batches(self, reading: Reading, names: Sequence[str]) -> Iterator[Records]:
+        numbered = enumerate(self.rows, 1)
+        while group := list(islice(numbered, _ROWS_AT_ONCE)):
+            rows = [_as_mapping(row, number, names) for number, row in group]
+            yield DictRecords(_GIVEN_TABLE, np.arange(len(group)) + group[0][0], rows)
+
+
+def _as_mapping(row: Any, number: int, names: Sequence[str]) -> Mapping[Any, Any]:
+    if isinstance(row, Mapping):
+        return row
+    if isinstance(row, tuple | list | np.ndarray) and len(row) == len(names) > 0:
+        return dict(zip(names, row, strict=True))
+    raise InputError(
+        f"{_GIVEN_TABLE}, row {number:,}: expected a dict"
+        f"{' with ' + ' and '.join(names) if names else ''}, not {row!r:.80}."
+    )
+
+
+def _numbered(tables: Iterable[pa.Table], name: str) -> Iterator[Records]:
+    row = 1
+    for table in tables:
+        yield ArrowRecords(name, np.arange(row, row + len(table)), table)
+        row += len(table)
+
+
+def is_frame(source: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return bool(pandas and isinstance(source, pandas.DataFrame))
+
+
+def table_source(source: Any) -> RecordSource | None:
+    """The source for a table in memory, if that is what it is."""
+    if is_frame(source):
+        return PandasFrame(source)
+    if isinstance(source, pa.Table):
+        return ArrowStream([source])
+    # Hugging Face's `Dataset` and `IterableDataset` have Arrow inside, but do not export it.
+    if hasattr(type(source), "with_format") and hasattr(type(source), "iter"):
+        return ArrowStream(source.with_format("arrow").iter(_ROWS_AT_ONCE))
+    if hasattr(type(source), "scanner"):  # a `pyarrow.dataset`
+        source = source.scanner().to_reader()
+    if not hasattr(type(source), "__arrow_c_stream__") or is_column(source):
+        return None
+    reader = pa.RecordBatchReader.from_stream(source)
+    tables = (pa.Table.from_batches([batch]) for batch in reader)
+    return ArrowStream(chain(tables, [pa.Table.from_batches([], reader.schema)]))
+
+
+def is_column(source: object) -> bool:
+    """Whether it is an Arrow array, or a Series of pandas or polars."""
+    return isinstance(source, pa.Array | pa.ChunkedArray) or type(source).__name__ == "Series"
+
+
+def read_records(source: Any, encoding: str = "utf-8", *names: str) -> Iterator[Record]:
+    """Each record of a path, Paths, a DataFrame, any Arrow source, or an iterable of dicts.
+
+    `names` are columns that the caller expects. They help to find a file's header.
+    """
+    for one in _sources_of(source):
+        for records in one.batches(Reading(encoding=encoding, keep_columns=True), names):
+            for row, fields in enumerate(records.to_dicts()):
+                yield Record(fields, records.source, int(records.lines[row]), records.where(row))
+
+
+def _sources_of(source: Any) -> Sequence[RecordSource]:
+    if isinstance(source, TableFile):
+        return [source]
+    if isinstance(source, str | os.PathLike):
+        source = [Path(source)]
+    if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
+        return [TableFile(path) for path in list_files(map(Path, source))]
+    if is_frame(source):
+        require_unique(list(map(str, source.columns)), "The DataFrame")
+        return [Dicts(source.astype(object).where(source.notna(), None).to_dict("records"))]
+    if table := table_source(source):
+        return [table]
+    if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+        raise UsageError(
+            f"Expected a path, a table or an iterable of dicts, not {type(source).__name__}."
+        )
+    return [Dicts(source)]
