@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, fields
 import numpy as np
 
 from lmstore.errors import UsageError
+from lmstore.ngrams.cutoffs import with_dropped_predecessors
 from lmstore.results import Rows, power_of_ten
 from lmstore.runtime.arrays import Array, to_numpy, to_table
 from lmstore.scoring.stored_model import StoredModel
@@ -134,7 +135,8 @@ class _FromCounts:
     def __init__(self, model: StoredModel, method: Method, grams: list[Gram]) -> None:
         self._model, self._method = model, method
         self._size = model.snapshot.catalog.vocabulary_size
-        # By context and by whether it is the whole history: the words after it, and their counts.
+        # By context and by whether it is the whole history: the words after it, their counts, and
+        # what a cut-off dropped.
         self._followers: dict[tuple[Gram, bool], list[Array]] = {}
         for n in range(1, max(map(len, grams)) + 1):
             for full in (True, False):
@@ -144,16 +146,31 @@ class _FromCounts:
                     self._followers |= {(key, full): columns for key, columns in found.items()}
 
     def _read(self, n: int, contexts: set[Gram], continuation: bool) -> dict[Gram, list[Array]]:
-        table = f"(FROM {grams_table(n + continuation)} WHERE w{n + continuation} <> {BOS_ID})"
-        select = f"w{n + 1}, count(*)" if continuation else f"w{n}, count"
-        return _rows_starting_with(self._model, select, table, 1 + continuation, contexts)
+        def read(order: int, select: str, first_column: int = 1) -> dict[Gram, list[Array]]:
+            return _rows_starting_with(
+                self._model, select, grams_table(order), first_column, contexts
+            )
+
+        has_cutoff, followers = self._model.snapshot.catalog.has_cutoff, {}
+        own = read(n - 1, "count") if has_cutoff and n > 1 else {}
+        longer = read(n + 1, f"w{n + 1}, count(*), sum(count)::BIGINT", 2) if continuation else {}
+        for context, (words, stored) in read(n, f"w{n}, count").items():
+            counts = raw = np.where(words == BOS_ID, 0, stored)
+            if continuation:
+                preceded, *sums = longer[context]
+                counts, covered = by_word = np.zeros((2, len(words)), np.int64)
+                by_word[:, np.searchsorted(words, preceded)] = sums
+                counts = with_dropped_predecessors(counts, raw - covered) if has_cutoff else counts
+            dropped = own[context][0].sum() - raw.sum() if own else 0
+            followers[context] = [words, counts, np.array([dropped], np.int64)]
+        return followers
 
     def steps(self, gram: Gram) -> Iterator[Numbers]:
         word, lower = gram[-1], np.full(self._size, 1 / (self._size - 1))
         for n in range(1, len(gram) + 1):
             context, full = gram[-n:-1], n == len(gram)
-            words, counts = self._followers[context, full]
-            count, total = int(counts[words == word].sum()), int(counts.sum())
+            words, counts, dropped = self._followers[context, full]
+            count, total = int(counts[words == word].sum()), int(counts.sum() + dropped[0])
             # The word itself comes last once more, so that it is there even if it was not seen.
             rows, lower_prob = np.append(words, word), float(lower[word])
             found = estimate_order(
@@ -162,6 +179,7 @@ class _FromCounts:
                 lower[rows],
                 np.array([0, len(rows)]),
                 range(full),
+                dropped,
             )
             # Only these words can follow a longer context.
             lower[word], lower[words] = found.probs[-1], found.probs[:-1]

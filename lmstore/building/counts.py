@@ -58,5 +58,7 @@ def write_counts(
     write_sources(draft, counts.sources)
     write_ngrams(draft, counts.words, counts.levels, counts.tokenizer)
     statistics = Statistics(counts.levels, draft.workspace)
+    statistics.has_cutoff = statistics.shows_cutoff()
+    write_meta(draft.cursor, has_cutoff=statistics.has_cutoff)
     for recipe in recipes:
         make_model(draft, statistics, recipe)

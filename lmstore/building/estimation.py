@@ -42,7 +42,7 @@ def _store_order(
     probs = draft.workspace.zeros(0 if is_top else len(level), np.float64)
 
     def estimate(block: ContextBlock) -> tuple[dict[str, Array], dict[str, Array]]:
-        first = block.contexts.start
+        first, starts = block.contexts.start, block.starts(level)
         # It holds the lower order's probabilities until the formula replaces them.
         values = np.empty(block.rows.stop - block.rows.start) if is_top else probs[block.rows]
         look_up(suffixes[block.rows], lower, values)
@@ -50,8 +50,9 @@ def _store_order(
             formulas,
             counts[block.rows],
             values,
-            block.starts(level),
+            starts,
             range(full.start - first, full.stop - first),
+            statistics.dropped(n, block.contexts, block.rows, starts),
             out=values,
         )
         if n == 1:

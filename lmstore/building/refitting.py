@@ -64,7 +64,9 @@ def _estimate(draft: Draft, request: FitRequest, old: ModelEntry | None, ids: Id
     if old:
         remove_model(draft, old)
     statistics = Statistics(
-        read_levels(draft.previous, recipe.order, draft.workspace), draft.workspace
+        read_levels(draft.previous, recipe.order, draft.workspace),
+        draft.workspace,
+        draft.previous.catalog.has_cutoff,
     )
     if len(ids) and recipe.method.tunable:
         parameters = derive_parameters(statistics, recipe.method, recipe.order, recipe.chosen)

@@ -8,11 +8,15 @@ import functools
 
 import numpy as np
 
+from lmstore.ngrams.cutoffs import (
+    dropped_after,
+    with_dropped_predecessors,
+)
 from lmstore.ngrams.trie import Level, row_blocks, suffix_rows
 from lmstore.runtime.arrays import Array, Integers, tally
 from lmstore.runtime.compiling import kernel
 from lmstore.runtime.workspace import Workspace
-from lmstore.text.symbols import BOS_ID
+from lmstore.text.symbols import BOS_ID, EOS_ID
 
 LARGEST_COUNT_OF_COUNTS = 6
 
@@ -20,8 +24,9 @@ LARGEST_COUNT_OF_COUNTS = 6
 class Statistics:
     """What follows from the counts alone. Models that are fitted together share it."""
 
-    def __init__(self, levels: list[Level], workspace: Workspace) -> None:
+    def __init__(self, levels: list[Level], workspace: Workspace, has_cutoff: bool = False) -> None:
         self.levels = levels
+        self.has_cutoff = has_cutoff
         self.workspace = workspace
         self._suffixes: list[Integers] = [np.zeros(len(levels[0]), np.int32)]
 
@@ -59,10 +64,56 @@ class Statistics:
         for rows in row_blocks(len(suffixes)):
             tally(suffixes[rows], counts)
             self.workspace.release_pages()
+        if self.has_cutoff:
+            self._add_dropped_predecessors(n, suffixes, counts)
         # Nothing precedes <s>, so what starts with it keeps its raw count.
         starting = self.sentence_starts(n)
         counts[starting] = raw[starting]
         return counts
+
+    def _add_dropped_predecessors(self, n: int, suffixes: Integers, counts: Integers) -> None:
+        raw, longer = self.counts(n, continuation=False), self.counts(n + 1, continuation=False)
+        covered = self.workspace.zeros(len(raw), longer.dtype)
+        for rows in row_blocks(len(suffixes)):
+            np.add.at(covered, suffixes[rows], longer[rows])
+            self.workspace.release_pages()
+        for rows in row_blocks(len(raw)):
+            counts[rows] = with_dropped_predecessors(counts[rows], raw[rows] - covered[rows])
+            self.workspace.release_pages()
+
+    def dropped(
+        self, n: int, contexts: slice | Integers, rows: slice | Integers, starts: Integers
+    ) -> Integers | None:
+        """What a cut-off dropped after contexts of order n, whose `rows` are cut at `starts`."""
+        if not self.has_cutoff or n == 1:
+            return None
+        below, level = self.levels[n - 2 : n]
+        assert below.counts is not None and level.counts is not None
+        return dropped_after(below.counts[contexts], level.counts[rows], starts)
+
+    @functools.cached_property
+    def dropped_occurrences(self) -> list[int]:
+        """Per order, how many n-grams the corpus had beyond the sum of the counts.
+
+        A sentence has one n-gram fewer at each order, until it is shorter than that.
+        """
+        totals = []
+        for level in self.levels:
+            assert level.counts is not None
+            blocks = [level.counts[rows] for rows in row_blocks(len(level))]
+            totals.append(int(sum(self.workspace.map("Adding up the counts", np.sum, blocks))))
+        expected, sentences = [totals[0]], int(self.counts(1, continuation=False)[EOS_ID])
+        for n, level in enumerate(self.levels[:-1], 1):
+            expected.append(expected[-1] - sentences)
+            rows = self.sentence_starts(n)
+            sentences -= int(self.counts(n, False)[rows][level.words[rows] == EOS_ID].sum())
+        return [max(whole - total, 0) for whole, total in zip(expected, totals, strict=True)]
+
+    def shows_cutoff(self) -> bool:
+        """Whether n-grams were dropped. Counts made without `</s>` fall short anyway, at line ends."""
+        top = self.counts(len(self.levels), continuation=False)
+        has_ends = self.counts(1, continuation=False)[EOS_ID] > 0
+        return any(self.dropped_occurrences) and bool(has_ends or top.min(initial=2) > 1)
 
     def sentence_starts(self, n: int) -> slice:
         """The rows of the n-grams that start with `<s>`."""
@@ -81,6 +132,10 @@ class Statistics:
         blocks = [counts[rows] for rows in row_blocks(len(counts))]
         parts = self.workspace.map(f"Estimating {n}-grams", _count_counts, blocks)
         totals = sum(parts, np.zeros(LARGEST_COUNT_OF_COUNTS + 1, np.int64))
+        if self.has_cutoff:
+            # They count as singletons, in the sum and in t1. With a higher cut-off t2 is 0, so
+            # the discounts fall back, and beside what was dropped they hardly matter.
+            totals[:2] += self.dropped_occurrences[n - 1]
         return {f"t{r}" if r else "tokens": int(total) for r, total in enumerate(totals)}
 
 

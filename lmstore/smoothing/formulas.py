@@ -54,10 +54,11 @@ class Formulas:
 
     def evaluate(self, columns: Mapping[str, Array]) -> list[Floats]:
         """For each row: `weight`, and `prob` if `lower` is 0 and if it is 1."""
-        at_zero, at_one = (self._call("prob", lower=lower) for lower in (0, 1))
+        fixed = {} if "dropped" in columns else {"dropped": 0}
+        at_zero, at_one = (self._call("prob", lower=lower, **fixed) for lower in (0, 1))
         result = _with_methods(scratch_database()).table(
             f"SELECT weight, ({at_zero})::DOUBLE, ({at_one})::DOUBLE "
-            f"FROM (SELECT *, ({self._call('weight')})::DOUBLE AS weight FROM lined_up)",
+            f"FROM (SELECT *, ({self._call('weight', **fixed)})::DOUBLE AS weight FROM lined_up)",
             lined_up=to_table(columns),
         )
         return list(map(to_numpy, result.columns))
@@ -82,6 +83,7 @@ def estimate_order(
     lower: Floats,
     starts: Array,
     full: range,
+    dropped: Integers | None = None,
     out: Floats | None = None,
 ) -> Estimates:
     """For contexts cut at `starts`, of which those in `full` are a word's full history.
@@ -91,9 +93,10 @@ def estimate_order(
     """
     method = formulas.method
     names = {*method.arguments("weight"), *method.arguments("prob")}
-    groups = group_by_statistics(counts, starts, full, all_differ="lower_mass" in names)
+    groups = group_by_statistics(counts, starts, dropped, full, all_differ="lower_mass" in names)
     rows, cuts = children_of(starts, groups.contexts)
-    contexts = context_statistics(names, counts[rows], lower[rows], cuts)
+    dropped = None if dropped is None else dropped[groups.contexts]
+    contexts = context_statistics(names, counts[rows], lower[rows], cuts, dropped)
     contexts["full_history"] = (full.start <= groups.contexts) & (groups.contexts < full.stop)
     # A row with no count for each group of contexts follows, since a context may have no rows.
     owners = np.concatenate([groups.row_contexts, np.arange(len(groups.contexts), dtype=np.int32)])
@@ -112,7 +115,11 @@ def interpolate(groups: Ids, starts: Floats, slopes: Floats, lower: Floats, valu
 
 
 def context_statistics(
-    names: Collection[str], counts: Integers, lower: Floats, starts: Integers
+    names: Collection[str],
+    counts: Integers,
+    lower: Floats,
+    starts: Integers,
+    dropped: Integers | None,
 ) -> dict[str, Array]:
     """Those of total, types, n1 ... n5 and lower_mass that are named, for contexts cut at `starts`."""
     statistics: dict[str, Array] = {"total": np.empty(len(starts) - 1, np.int64)}
@@ -122,6 +129,8 @@ def context_statistics(
     statistics |= {
         name: row for name, row in zip(("types", *_TIMES), tallies, strict=False) if name in names
     }
+    if dropped is not None:
+        statistics |= {"dropped": dropped, "total": statistics["total"] + dropped}
     if "lower_mass" in names:
         masses = np.bincount(owners_of(starts), lower * (counts > 0), len(starts) - 1)
         statistics["lower_mass"] = masses.astype(np.float64, copy=False)

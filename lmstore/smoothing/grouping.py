@@ -10,6 +10,7 @@ from lmstore.runtime.compiling import at, helper, kernel
 # A context with a total below this has all its statistics packed into one key, 7 bits for each.
 _SMALL = 128
 # What a count of 0 to 5, or more, adds to the key: 1 to `types`, and 1 to its own `n1` ... `n5`.
+# What was dropped takes the place above those.
 _TALLIES = np.array([0, *(1 + _SMALL**r for r in range(1, 6)), 1])
 _SLOT_BITS = 14
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
@@ -25,14 +26,17 @@ class Groups:
 
 
 def group_by_statistics(
-    counts: Integers, starts: Integers, full: range, all_differ: bool
+    counts: Integers, starts: Integers, dropped: Integers | None, full: range, all_differ: bool
 ) -> Groups:
     """Only recent groups are remembered, so two may have equal statistics. That costs only time."""
     of_contexts, contexts = np.empty((2, len(starts) - 1), np.int32)
     of_rows, row_contexts = np.empty((2, len(counts)), np.int32)
     row_counts = np.empty(len(counts), counts.dtype)
     limit = 0 if all_differ else _SMALL
-    found = _sort_contexts(counts, starts, full.start, full.stop, limit, of_contexts, contexts)
+    dropped = np.empty(0, np.int64) if dropped is None else dropped
+    found = _sort_contexts(
+        counts, starts, dropped, full.start, full.stop, limit, of_contexts, contexts
+    )
     rows = _sort_rows(counts, starts, of_contexts, of_rows, row_contexts, row_counts)
     return Groups(of_contexts, of_rows, contexts[:found], row_contexts[:rows], row_counts[:rows])
 
@@ -46,6 +50,7 @@ def _slot(key: int) -> int:
 def _sort_contexts(
     counts: Integers,
     starts: Integers,
+    dropped: Integers,
     first_full: int,
     end_full: int,
     limit: int,
@@ -55,7 +60,8 @@ def _sort_contexts(
     recent: Array = np.full((2**_SLOT_BITS, 2), -1, np.int64)
     found = 0
     for context in range(len(groups)):
-        total = tallies = 0
+        total = int(dropped[context]) if len(dropped) else 0
+        tallies = total * _SMALL**6
         for i in range(starts[context], starts[context + 1]):
             total += int(counts[at(i)])
             tallies += _TALLIES[at(min(counts[at(i)], len(_TALLIES) - 1))]

@@ -13,6 +13,8 @@ ParameterValues = dict[tuple[int, str], float]
 # As users give them: {"k": 0.5}, {"lambda": [0.9, 0.7]} or {"lambda:2": 0.7}.
 Given = Mapping[str, float | Sequence[float]]
 
+_CUTOFF_NOTE = "The counts have a cut-off. What it dropped after a context goes to the lower order."
+
 
 @dataclass(frozen=True)
 class Parameters:
@@ -21,6 +23,7 @@ class Parameters:
     defaults: ParameterValues
     chosen: ParameterValues
     fell_back: set[tuple[int, str]] = field(default_factory=set)
+    has_cutoff: bool = False
 
     @property
     def values(self) -> ParameterValues:
@@ -35,7 +38,7 @@ class Parameters:
     @property
     def notes(self) -> list[str]:
         orders = sorted({n for n, name in self.fell_back - self.chosen.keys()})
-        return [
+        return [_CUTOFF_NOTE] * self.has_cutoff + [
             f"Order {n}: the counts of counts do not suit the discount formula, so it falls back "
             f"to {', '.join(f'{value:g}' for value in self.at(n).values())}."
             for n in orders
@@ -57,7 +60,7 @@ def derive_parameters(
             defaults |= {(n, prefix + name): float(found[name]) for name in method.parameters}
             if found.get("fell_back") and not prefix:
                 fell_back |= {(n, name) for name in method.parameters}
-    return Parameters(method, order, defaults, chosen, fell_back)
+    return Parameters(method, order, defaults, chosen, fell_back, statistics.has_cutoff)
 
 
 def read_given(given: Given, method: Method, order: int) -> ParameterValues:

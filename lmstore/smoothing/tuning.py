@@ -104,7 +104,11 @@ def _held_out_statistics(
         contexts = rows[n - 2][predicted - 1] if n > 1 else np.zeros(len(predicted), np.int64)
         distinct, inverse = np.unique(contexts, return_inverse=True)
         children, starts = children_of(statistics.levels[n - 1].starts, distinct)
-        found = context_statistics(names, counts[children], np.empty(0), starts)
+        # A context that was not seen comes first, as -1.
+        seen, dropped = int(distinct[0] < 0), np.zeros(len(distinct), np.int64)
+        if (after := statistics.dropped(n, distinct[seen:], children, starts[seen:])) is not None:
+            dropped[seen:] = after
+        found = context_statistics(names, counts[children], np.empty(0), starts, dropped)
         columns = {name: values[inverse] for name, values in found.items()}
         own, full = rows[n - 1][predicted], statistics.full_histories(n, order)
         columns["c"] = np.where(own >= 0, counts[own] if len(counts) else 0, 0)

@@ -70,6 +70,7 @@ class ModelEntry:
 class Catalog:
     ngrams: list[int]  # how many there are of each order
     has_counts: bool
+    has_cutoff: bool  # whether rare n-grams were dropped from the counts
     # Whether words outside the vocabulary are counted as `<unk>` when text is added.
     has_closed_vocabulary: bool
     tokenizer: Tokenizer
@@ -86,6 +87,7 @@ class Catalog:
         return cls(
             [int(size) for size in meta["ngrams"]],
             bool(meta["has_counts"]),
+            bool(meta.get("has_cutoff")),
             bool(meta.get("closed_vocabulary")),
             find_tokenizer(meta["tokenizer"], meta["keep_case"]),
             meta.get("spelling"),

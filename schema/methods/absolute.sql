@@ -1,6 +1,6 @@
 -- Absolute discounting (Ney, Essen and Kneser 1994), interpolated. With T distinct words after h:
 --     p(w | h) = max(c(h w) - D, 0) / c(h) + D T / c(h) p(w | h')
-CREATE MACRO {{ m }}weight(total, types, discount) AS discount * types / total;
+CREATE MACRO {{ m }}weight(total, dropped, types, discount) AS (discount * types + dropped) / total;
 
 CREATE MACRO {{ m }}prob(c, total, weight, lower, discount) AS
     greatest(c - discount, 0) / total + weight * lower;

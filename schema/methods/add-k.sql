@@ -1,10 +1,10 @@
 -- Additive smoothing (Lidstone 1920): p(w | h) = (c(h w) + k) / (c(h) + k V).
 -- It does not back off. To fit the stored form, the lower orders are uniform, and the weight is
 -- the mass that the k's add up to.
-CREATE MACRO {{ m }}weight(total, full_history, v, k) AS
-    CASE WHEN full_history THEN k * v / (total + k * v) ELSE 1 END;
+CREATE MACRO {{ m }}weight(total, dropped, full_history, v, k) AS
+    CASE WHEN full_history THEN (k * v + dropped) / (total + k * v) ELSE 1 END;
 
-CREATE MACRO {{ m }}prob(c, total, full_history, v, k) AS
-    CASE WHEN full_history THEN (c + k) / (total + k * v) ELSE 1 / v END;
+CREATE MACRO {{ m }}prob(c, total, dropped, full_history, v, k) AS
+    CASE WHEN full_history THEN (c + k + dropped / v) / (total + k * v) ELSE 1 / v END;
 
 CREATE MACRO {{ m }}defaults() AS {k: 0.5};

@@ -1,6 +1,6 @@
 -- Linear interpolation (Jelinek and Mercer 1980), with one lambda per order:
 --     p(w | h) = lambda c(h w) / c(h) + (1 - lambda) p(w | h')
-CREATE MACRO {{ m }}weight("lambda") AS 1 - "lambda";
+CREATE MACRO {{ m }}weight(total, dropped, "lambda") AS 1 - "lambda" * (1 - dropped / total);
 
 CREATE MACRO {{ m }}prob(c, total, weight, lower, "lambda") AS
     "lambda" * c / total + weight * lower;

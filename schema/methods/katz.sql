@@ -3,11 +3,14 @@
 --              = weight(h) p(w | h')  otherwise, where the weight makes the sum 1
 -- Two kinds of context need more. If every count is above 5, nothing is freed, so one extra
 -- event is reserved. If every word was seen, nothing is discounted.
-CREATE MACRO {{ m }}freed(n1, n2, n3, n4, n5, d1, d2, d3, d4, d5) AS
-    (1 - d1) * n1 + (1 - d2) * 2 * n2 + (1 - d3) * 3 * n3 + (1 - d4) * 4 * n4 + (1 - d5) * 5 * n5;
-{% set freed = m ~ "freed(n1, n2, n3, n4, n5, d1, d2, d3, d4, d5)" %}
+CREATE MACRO {{ m }}freed(dropped, n1, n2, n3, n4, n5, d1, d2, d3, d4, d5) AS
+    (1 - d1) * n1 + (1 - d2) * 2 * n2 + (1 - d3) * 3 * n3 + (1 - d4) * 4 * n4 + (1 - d5) * 5 * n5
+    + dropped;
+{% set freed = m ~ "freed(dropped, n1, n2, n3, n4, n5, d1, d2, d3, d4, d5)" %}
 
-CREATE MACRO {{ m }}weight(total, types, n1, n2, n3, n4, n5, lower_mass, v, d1, d2, d3, d4, d5) AS
+CREATE MACRO {{ m }}weight(
+    total, dropped, types, n1, n2, n3, n4, n5, lower_mass, v, d1, d2, d3, d4, d5
+) AS
     CASE
         WHEN types = v THEN 1
         WHEN {{ freed }} = 0 THEN 1 / (total + 1) / (1 - lower_mass)
@@ -15,11 +18,11 @@ CREATE MACRO {{ m }}weight(total, types, n1, n2, n3, n4, n5, lower_mass, v, d1, 
     END;
 
 CREATE MACRO {{ m }}prob(
-    c, total, types, n1, n2, n3, n4, n5, weight, lower, v, d1, d2, d3, d4, d5
+    c, total, dropped, types, n1, n2, n3, n4, n5, weight, lower, v, d1, d2, d3, d4, d5
 ) AS
     CASE
         WHEN c = 0 THEN weight * lower
-        WHEN types = v THEN c / total
+        WHEN types = v THEN c / (total - dropped)
         WHEN {{ freed }} = 0 THEN c / (total + 1)
         ELSE CASE c WHEN 1 THEN d1 WHEN 2 THEN d2 WHEN 3 THEN d3 WHEN 4 THEN d4 WHEN 5 THEN d5
             ELSE 1 END * c / total

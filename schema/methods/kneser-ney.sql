@@ -1,7 +1,7 @@
 -- Kneser and Ney (1995), interpolated. The equation is that of absolute discounting, but below
 -- the top order c(h w) is the number of distinct words seen before h w.
-CREATE MACRO {{ m }}weight(total, types, discount) AS
-    {{ p }}absolute_weight(total, types, discount);
+CREATE MACRO {{ m }}weight(total, dropped, types, discount) AS
+    {{ p }}absolute_weight(total, dropped, types, discount);
 
 CREATE MACRO {{ m }}prob(c, total, weight, lower, discount) AS
     {{ p }}absolute_prob(c, total, weight, lower, discount);

@@ -1,5 +1,5 @@
 -- Maximum likelihood: the relative frequency, p(w | h) = c(h w) / c(h).
--- A context that was seen keeps nothing for other words.
-CREATE MACRO {{ m }}weight() AS 0::DOUBLE;
+-- A context that was seen keeps nothing for other words, but for what a cut-off dropped.
+CREATE MACRO {{ m }}weight(total, dropped) AS dropped / total;
 
-CREATE MACRO {{ m }}prob(c, total) AS c / total;
+CREATE MACRO {{ m }}prob(c, total, weight, lower) AS c / total + weight * lower;

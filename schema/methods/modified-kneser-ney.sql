@@ -1,8 +1,8 @@
 -- Interpolated modified Kneser-Ney (Chen and Goodman 1998), as KenLM computes it. Counts are
 -- those of Kneser-Ney, and D is d1, d2 or d3 for a count of 1, 2, or more:
 --     p(w | h) = (c(h w) - D) / c(h) + (d1 N1 + d2 N2 + d3 N3+) / c(h) p(w | h')
-CREATE MACRO {{ m }}weight(total, types, n1, n2, d1, d2, d3) AS
-    (d1 * n1 + d2 * n2 + d3 * (types - n1 - n2)) / total;
+CREATE MACRO {{ m }}weight(total, dropped, types, n1, n2, d1, d2, d3) AS
+    (d1 * n1 + d2 * n2 + d3 * (types - n1 - n2) + dropped) / total;
 
 CREATE MACRO {{ m }}prob(c, total, weight, lower, d1, d2, d3) AS
     (c - CASE c WHEN 1 THEN d1 WHEN 2 THEN d2 WHEN 0 THEN 0 ELSE d3 END) / total + weight * lower;

@@ -8,9 +8,10 @@ END::DOUBLE
 {% endmacro %}
 
 {# A context's statistics from the column `c`, as aggregates or, given `over`, window functions.
+   The caller adds `dropped` to `listed` to get `total`.
    As a window function, `count(*) FILTER` takes time in the square of the context's size. #}
 {% macro context_statistics(over="", up_to=5) %}
-coalesce(sum(c) {{ over }}, 0)::BIGINT AS total,
+coalesce(sum(c) {{ over }}, 0)::BIGINT AS listed,
 count(CASE WHEN c > 0 THEN 1 END) {{ over }} AS types,
 {% for r in range(1, up_to + 1) %}
 count(CASE WHEN c = {{ r }} THEN 1 END) {{ over }} AS n{{ r }}{{ "," if r < up_to }}

@@ -21,6 +21,11 @@ NULL::INTEGER
 {% endif %}
 {% endmacro %}
 
+{# Whether the row g starts with the n - 1 words of the history t. #}
+{% macro is_history(n) %}
+t.n = {{ n }}{% for i in range(1, n) %} AND g.w{{ i }} = t.x{{ n - i }}{% endfor %}
+{% endmacro %}
+
 {# From `source` (pos, model_id, method, n, x1, ...), make lm__contexts: each one's statistics. #}
 {% macro contexts(source) %}
 lm__followers AS (
@@ -28,18 +33,29 @@ lm__followers AS (
 {% for n in range(2, order) if recomputing %}
     UNION ALL
     SELECT pos, count AS c FROM {{ source }} AS t
-    JOIN {{ p }}grams_{{ n }} AS g ON t.n = {{ n }}
-        {% for i in range(1, n) %} AND g.w{{ i }} = t.x{{ n - i }}{% endfor %}
-
+    JOIN {{ p }}grams_{{ n }} AS g ON {{ is_history(n) }}
 {% endfor %}
 ),
 lm__counted AS (SELECT pos, {{ context_statistics(up_to=2) }} FROM lm__followers GROUP BY pos),
+{% set is_cut = catalog.has_cutoff and recomputing and order > 2 %}
+{% if is_cut %}
+lm__history_counts AS (
+{% for n in range(2, order) %}
+    {{ "UNION ALL" if n > 2 }}
+    SELECT pos, count FROM {{ source }} AS t
+    JOIN {{ p }}grams_{{ n - 1 }} AS g ON {{ is_history(n) }}
+{% endfor %}
+),
+{% endif %}
 lm__contexts AS (
     SELECT *, {{ by_method("weight", recomputing) }} AS weight
     FROM (
-        SELECT pos, model_id, method, n, coalesce(total, 0) AS total, types, n1, n2, true AS full_history,
+        SELECT pos, model_id, method, n, types, n1, n2, true AS full_history,
+            {{ "coalesce(count - listed, 0)" if is_cut else 0 }} AS dropped,
+            coalesce(listed, 0) + dropped AS total,
             {{ catalog.vocabulary_size - 1 }}::DOUBLE AS v
         FROM {{ source }} LEFT JOIN lm__counted USING (pos)
+        {{ "LEFT JOIN lm__history_counts USING (pos)" if is_cut }}
         WHERE n IS NOT NULL
     ) LEFT JOIN {{ p }}short_parameters USING (model_id, n)
 )

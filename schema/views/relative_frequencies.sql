@@ -3,7 +3,7 @@
 {% for n in range(1, order + 1) %}
 CREATE VIEW relative_frequencies_{{ n }} AS
 SELECT {{ spelled.words(n) }}, g.count, context.count AS context_count,
-    {{ p }}mle_prob(g.count, context.count) AS prob
+    g.count / context.count AS prob
 FROM _lm_grams_{{ n }} AS g
 {{ spelled.joins("g", n) }}
 {% if n == 1 %}

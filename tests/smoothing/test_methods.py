@@ -4,6 +4,7 @@ import math
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 from reference import Reference
 from support import CATS, LOOKUPS, random_sentences
@@ -14,18 +15,32 @@ from lmstore.smoothing.methods import METHODS
 ORDER = 4
 
 
-@pytest.fixture(scope="module", params=[(1, 150, 25), (2, 400, 5)], ids=["sparse", "dense"])
+def without_rare_ngrams(store, cutoffs):
+    store.export(path := store.path.with_suffix(".parquet"))
+    counts = pd.read_parquet(path)
+    counts[counts["count"] > np.take(cutoffs, counts.n - 1)].to_parquet(path)
+    return lmstore.import_file(path, store.path.with_suffix(".cut.duckdb"))
+
+
+CORPORA = {
+    "sparse": (random_sentences(1, 150, 25), [0]),
+    "dense": ([s.replace("w3", "<unk>") for s in random_sentences(2, 400, 5)], [0]),
+    # No sentence is shorter than the order, so the number of dropped n-grams is known exactly.
+    "cut": ([s for s in random_sentences(3, 300, 15) if " " in s], [0, 1, 1, 2]),
+}
+
+
+@pytest.fixture(scope="module", params=CORPORA)
 def fitted(request, tmp_path_factory):
-    """A store with every method at orders 1, 2 and 4. The dense corpus holds <unk>."""
-    sentences = [
-        s.replace("w3", "<unk>") if request.param[2] == 5 else s
-        for s in random_sentences(*request.param)
-    ]
+    """A store with every method, its sentences, and the cut-offs of its counts."""
+    sentences, cutoffs = CORPORA[request.param]
     path = tmp_path_factory.mktemp("methods") / "lm.duckdb"
     store = lmstore.ingest(sentences, path, order=ORDER, tokenizer="whitespace")
+    if any(cutoffs):
+        store = without_rare_ngrams(store, cutoffs)
     for method in METHODS:
         store.fit(method, method)
-    return store, sentences
+    return store, sentences, cutoffs
 
 
 def histories(sentences):
@@ -39,8 +54,8 @@ def histories(sentences):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_scores_match_the_reference(fitted, method):
-    store, sentences = fitted
-    reference = Reference(sentences, ORDER, method)
+    store, sentences, cutoffs = fitted
+    reference = Reference(sentences, ORDER, method, cutoffs=cutoffs)
     held_out = [*sentences[:20], *random_sentences(9, 20, words=30)]
     expected = [value for text in held_out for value in reference.token_log10_probs(text)]
     by_sql, by_index = (store.model(method, lookup=way).score_tokens(held_out) for way in LOOKUPS)
@@ -50,8 +65,8 @@ def test_scores_match_the_reference(fitted, method):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_distributions_match_the_reference_and_sum_to_one(fitted, method):
-    store, sentences = fitted
-    reference = Reference(sentences, ORDER, method)
+    store, sentences, cutoffs = fitted
+    reference = Reference(sentences, ORDER, method, cutoffs=cutoffs)
     pairs = [(w, " ".join(h)) for h in histories(sentences) for w in reference.words]
     expected = [reference.prob(word, history.split()) for word, history in pairs]
     words, contexts = zip(*pairs, strict=True)
@@ -76,7 +91,7 @@ def test_distributions_match_the_reference_and_sum_to_one(fitted, method):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_explanations_can_be_recomputed(fitted, method):
-    store, sentences = fitted
+    store, sentences, _ = fitted
     lm = store.model(method)
     for text in (f"p(<s> {sentences[0]} never w0 </s>)", "p(w0 w1 w0)"):
         explanation = lm.explain(text)
@@ -89,7 +104,7 @@ def test_explanations_can_be_recomputed(fitted, method):
 
 @pytest.mark.parametrize("n", range(1, ORDER + 1))
 def test_stored_values_equal_the_views(fitted, n):
-    store, _ = fitted
+    store, *_ = fitted
     stored, computed = (
         store.sql(f"FROM {view}_{n} ORDER BY ALL") for view in ("probabilities", "estimates")
     )
@@ -200,3 +215,31 @@ def test_stupid_backoff_is_labelled_as_a_score(make, cli):
     assert store.model().score(CATS).perplexity.isna().all()
     assert "not probabilities" in cli("query", "p(cat | the)", "--db", store.path).err
     assert "not probabilities" in cli("info", "--db", store.path).out
+
+
+def test_counts_without_singletons_give_the_pruned_model(make):
+    sentences, _ = CORPORA["cut"]
+    store, held_out = make(sentences, order=ORDER), random_sentences(9, 50, words=18)
+    cut = without_rare_ngrams(store, [0, 0, 1, 1])
+    expected = store.prune("pruned", counts=[0, 0, 1]).score(held_out).log10_prob.tolist()
+    assert cut.model().score(held_out).log10_prob.tolist() == pytest.approx(expected, abs=1e-5)
+    assert "cut-off" in cut.snapshot.catalog.entry().notes[0]
+
+
+def test_tuning_finds_the_best_value_despite_a_cutoff(make):
+    store = without_rare_ngrams(make(random_sentences(1, 300), order=2), [0, 2])
+    held_out = random_sentences(9, 100)
+    best = store.fit("best", "add-k", tune=held_out).perplexity(held_out).perplexity
+    k = store.sql("SELECT value FROM smoothing_parameters WHERE model = 'best'").value[0]
+    for near in (k * 0.9, k * 1.1):
+        assert store.fit("near", "add-k", param={"k": near}).perplexity(held_out).perplexity > best
+
+
+def test_a_cutoff_lasts_through_appending_and_merging(make, tmp_path):
+    cut = without_rare_ngrams(make(random_sentences(1)), [0, 2, 2])
+    more = random_sentences(2, 20)
+    merged = lmstore.merge([make(more), cut], tmp_path / "merged.duckdb")
+    for store in (merged, lmstore.ingest(more, cut.path, append=True)):
+        [(pair,)], [(word,)] = (store.query(f"count({text})").rows for text in ("w1 w0", "w1"))
+        assert store.fit("s", "stupid-backoff").prob("w0", "w1") == pytest.approx(pair / word)
+        assert all(finding.ok for finding in store.check())

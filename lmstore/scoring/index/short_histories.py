@@ -25,7 +25,7 @@ def read_at_order(
     assert entry.smoothing
     levels = read_levels(snapshot, n, workspace)
     values = read_values(snapshot, replace(entry, max_order=n), workspace)
-    statistics = Statistics(levels, workspace)
+    statistics = Statistics(levels, workspace, snapshot.catalog.has_cutoff)
     counts, suffixes = statistics.counts(n, continuation=False), statistics.suffixes(n)
     formulas = Formulas.at(
         entry.smoothing, n, statistics.predictable_words, entry.fitted_at(n, True)
@@ -37,7 +37,10 @@ def read_at_order(
         else:
             lower = np.full(len(counts), 1 / statistics.predictable_words)
         starts = block.starts(levels[-1])
-        found = estimate_order(formulas, counts[block.rows], lower, starts, range(len(starts)))
+        dropped = statistics.dropped(n, block.contexts, block.rows, starts)
+        found = estimate_order(
+            formulas, counts[block.rows], lower, starts, range(len(starts)), dropped
+        )
         values[-1].log10_probs[block.rows] = as_log10(found.probs)
         if n > 1:
             values[-2].log10_backoffs[block.contexts] = found.log10_backoffs
