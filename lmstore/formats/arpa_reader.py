@@ -27,8 +27,7 @@ from lmstore.runtime.compiling import at, kernel
 from lmstore.runtime.threads import ordered_map
 from lmstore.runtime.workspace import Workspace
 from lmstore.settings import MAX_ORDER
-from lmstore.text.symbols import BOS_ID, EOS, SPECIAL_WORDS, UNK
-from lmstore.text.tokenizers import Whitespace
+from lmstore.text.symbols import ASCII_SPACE, BOS_ID, EOS, SPECIAL_WORDS, UNK
 from lmstore.text.word_table import (
     BYTE_KINDS,
     LINE_BYTE,
@@ -54,6 +53,10 @@ _IRSTLM_ONLY = re.compile(r"\s*([iq]ARPA)\b")
 LOG10_OF_MISSING = -100
 # Rounding makes some tools write a probability of a little over 1.
 _LARGEST_LOG10 = 0.01
+# To KenLM, a form feed or a vertical tab is part of a word.
+_FIELD = re.compile(r"[^\0\t\n\r ]+")
+# The word table takes those two for spaces, so bytes that UTF-8 never uses stand in for them.
+_STAND_INS = bytes.maketrans(b"\f\v", b"\xfe\xff")
 _OK, _FIELD_COUNT, _UNKNOWN_WORD = range(3)
 
 
@@ -155,8 +158,7 @@ def _headings(utf8: bytes) -> Iterator[tuple[int, int, str]]:
 class _Parser:
     def __init__(self, unigrams: list[_Piece], name: str) -> None:
         self._name = name
-        split = Whitespace().split
-        lines = (split(line) for piece in unigrams for line in piece.lines)
+        lines = (_FIELD.findall(line) for piece in unigrams for line in piece.lines if line.strip())
         spelled = dict.fromkeys(fields[1] for fields in lines if len(fields) > 1)
         # Some tools write <UNK>, <S> and </S>.
         renamed = {w.upper(): w for w in SPECIAL_WORDS if w not in spelled and w.upper() in spelled}
@@ -169,6 +171,8 @@ class _Parser:
             if word not in spelled and word.upper() not in renamed
         ]
         blob, offsets = string_parts(strings_of(spelled))
+        hidden = np.frombuffer(blob.tobytes().translate(_STAND_INS), np.uint8)
+        self._has_stand_ins, blob = not np.array_equal(blob, hidden), hidden
         self._vocabulary = new_table(len(offsets)), blob, offsets
         fill_table(blob, offsets, self._vocabulary[0])
 
@@ -177,25 +181,25 @@ class _Parser:
     ) -> Entries:
         columns = [workspace.column(promised * n, np.int32)]
         columns += [workspace.column(promised, np.float32) for _ in range(2)]
-        line = 1
-        for line, *parts in ordered_map(self._parse, pieces, workspace.budget.threads):  # noqa: B007
+        for parts in ordered_map(self._parse, pieces, workspace.budget.threads):
             for column, part in zip(columns, parts, strict=True):
                 column.append(part)
         if columns[1].length != promised:
-            raise InputError(
-                f"{self._name}, line {line:,}: the header promises {promised:,} {n}-grams, but there "
-                f"are {columns[1].length:,}. The file may be damaged, or edited by hand."
+            self.notes.append(
+                f"The header promises {promised:,} {n}-grams, but the file has {columns[1].length:,}. "
+                "If it was not filtered or edited, it is damaged."
             )
         ids, *fields = (column.finish() for column in columns)
         return Entries(ids.reshape(-1, n), fields)
 
-    def _parse(self, piece: _Piece) -> tuple[int, Array, Array, Array]:
-        data = np.frombuffer(piece.utf8, np.uint8)
+    def _parse(self, piece: _Piece) -> tuple[Array, Array, Array]:
+        utf8 = piece.utf8.translate(_STAND_INS) if self._has_stand_ins else piece.utf8
+        data = np.frombuffer(utf8, np.uint8)
         # A line has at least two bytes for each field.
         most = len(data) // (2 * piece.n + 2) + 2
         ids, digits = np.empty(most * piece.n, np.int32), np.empty(len(data) + most, np.uint8)
         ends = np.zeros(2 * most + 1, np.int64)
-        status, rows, lines = _split_entries(
+        status, rows = _split_entries(
             data, piece.n, *self._vocabulary, self._ids, ids, digits, ends
         )
         if status == _FIELD_COUNT:
@@ -208,32 +212,36 @@ class _Parser:
         ids = ids[: rows * piece.n]
         log10_probs, log10_backoffs = np.minimum(numbers[0::2], 0), numbers[1::2]
         log10_probs[ids[piece.n - 1 :: piece.n] == BOS_ID] = -np.inf
-        return piece.first_line + lines, ids, log10_probs, log10_backoffs
+        return ids, log10_probs, log10_backoffs
 
     def _numbers(self, piece: _Piece, written: pa.Array) -> Array:
         """Each line's probability, then its backoff."""
         try:
             numbers = to_numpy(written.cast(pa.float32())).copy()
         except pa.ArrowInvalid:
-            numbers = np.array(list(map(_number_or_nan, written.to_pylist())), np.float32)
+            numbers = np.array(list(map(_number_or_nan, _texts(written))), np.float32)
         wrong = np.isnan(numbers) | (numbers > -LOG10_OF_ZERO / 10)
         wrong[0::2] |= numbers[0::2] > _LARGEST_LOG10
         if wrong.any():
             place = int(wrong.argmax())
             what = "log10 backoff" if place % 2 else "log10 probability"
             raise self._error(
-                piece, place // 2, f"has {written[place].as_py()[:30]!r} for its {what}"
+                piece, place // 2, f"has {_texts(written)[place][:30]!r} for its {what}"
             )
         numbers[numbers <= LOG10_OF_ZERO] = -np.inf
         return numbers
 
     def _error(self, piece: _Piece, row: int, problem: str) -> InputError:
-        split = Whitespace().split
-        lines = [(i, line) for i, line in enumerate(piece.lines) if split(line)]
+        blank = "\0\t\r " if self._has_stand_ins else ASCII_SPACE
+        lines = [(i, line) for i, line in enumerate(piece.lines) if line.strip(blank)]
         number, line = lines[row]
         return InputError(
             f"{self._name}, line {piece.first_line + number:,}: {line[:80]!r} {problem}."
         )
+
+
+def _texts(written: pa.Array) -> list[str]:
+    return [text.decode(errors="replace") for text in written.cast(pa.large_binary()).to_pylist()]
 
 
 def _number_or_nan(text: str) -> float:
@@ -254,29 +262,28 @@ def _split_entries(
     ids: Ids,
     digits: Bytes,
     ends: Offsets,
-) -> tuple[int, int, int]:
-    """Look up each line's words, and copy out its two numbers. Returns a status, rows and lines."""
-    rows = lines = fields = written = position = 0
+) -> tuple[int, int]:
+    """Look up each line's words, and copy out its two numbers. Returns a status and the rows."""
+    rows = fields = written = position = 0
     while position <= len(data):
         kind = BYTE_KINDS[data[at(position)]] if position < len(data) else LINE_BYTE
         if kind != WORD_BYTE:
             if kind == LINE_BYTE and fields:
                 if fields <= n:
-                    return _FIELD_COUNT, rows, lines
+                    return _FIELD_COUNT, rows
                 if fields == n + 1:
                     digits[written] = ord("0")
                     written += 1
                 ends[2 * rows + 2] = written
                 rows, fields = rows + 1, 0
-            lines += int(kind == LINE_BYTE)
             position += 1
         elif fields > n + 1:
-            return _FIELD_COUNT, rows, lines
+            return _FIELD_COUNT, rows
         elif 0 < fields <= n:
             end, key = scan_word(data, position, len(data))
             found, _ = find_word(table, blob, offsets, data, position, end, key)
             if found == MISSING:
-                return _UNKNOWN_WORD, rows, lines
+                return _UNKNOWN_WORD, rows
             ids[at(rows * n + fields - 1)] = word_ids[at(found)]
             position, fields = end, fields + 1
         else:
@@ -286,4 +293,4 @@ def _split_entries(
             if not fields:
                 ends[2 * rows + 1] = written
             fields += 1
-    return _OK, rows, lines - 1
+    return _OK, rows

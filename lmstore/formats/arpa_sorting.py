@@ -2,34 +2,39 @@
 
 import numpy as np
 
-from lmstore.errors import InputError
 from lmstore.formats.arpa_reader import LOG10_OF_MISSING, Arpa
 from lmstore.ngrams.sorting import Entries, Sorter
 from lmstore.ngrams.trie import Level, NgramValues
 from lmstore.runtime.arrays import Array
 from lmstore.runtime.workspace import Workspace
-from lmstore.text.symbols import BOS_ID
+from lmstore.text.symbols import BOS_ID, UNK_ID
 
 
 def sort_entries(
     arpa: Arpa, name: str, workspace: Workspace
 ) -> tuple[list[Level], list[NgramValues]]:
-    def refuse(repeated: Array) -> None:
-        if len(repeated):
-            ngram = " ".join(arpa.words[int(word)].as_py() for word in repeated[0])
-            raise InputError(
-                f"{name} lists {ngram!r} twice. Remove one, and mend the header's count."
-            )
+    """Of entries that repeat an n-gram, KenLM's choice is kept, and `arpa.notes` says so."""
+    examples: set[tuple[int, ...]] = set()
 
-    def keep_one(entries: Entries, is_first: Array) -> list[Array]:
-        refuse(entries.ids[~is_first & ~np.isnan(entries.fields[0])])
+    def note_example(repeats: Array) -> None:
+        examples.update(tuple(ids) for ids in repeats[:1].tolist())
+
+    def keep_first(entries: Entries, is_first: Array) -> list[Array]:
+        note_example(entries.ids[~is_first & ~np.isnan(entries.fields[0])])
         return [values[is_first] for values in entries.fields]
 
     size, listed = len(arpa.words), arpa.orders[0]
     unigrams = NgramValues(np.full(size, LOG10_OF_MISSING, np.float32), np.zeros(size, np.float32))
     unigrams.log10_probs[BOS_ID] = -np.inf
-    ids = listed.ids[:, 0]
-    unigrams.log10_probs[ids], unigrams.log10_backoffs[ids] = listed.fields
-    refuse(listed.ids[unigrams.log10_probs[ids] != listed.fields[0]])
-    sorter = Sorter(arpa.orders, size, (np.nan, 0), keep_one, workspace)
+    ids, rows = np.unique(listed.ids[:, 0], return_index=True)
+    note_example(np.delete(listed.ids, rows, axis=0))
+    rows[ids == UNK_ID] = np.flatnonzero(listed.ids == UNK_ID)[-1:]
+    unigrams.log10_probs[ids], unigrams.log10_backoffs[ids] = (f[rows] for f in listed.fields)
+    sorter = Sorter(arpa.orders, size, (np.nan, 0), keep_first, workspace)
+    if examples:
+        ngram = " ".join(arpa.words[word].as_py() for word in min(examples))
+        arpa.notes.append(
+            f"{name} lists some n-grams more than once, such as {ngram!r}. As in KenLM, the first "
+            "entry counts, or for <unk> the last."
+        )
     return sorter.levels, [unigrams, *(NgramValues(*fields) for fields in sorter.fields[1:])]

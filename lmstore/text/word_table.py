@@ -85,8 +85,10 @@ def fill_table(blob: Bytes, offsets: Offsets, table: Table) -> None:
     for word_id in range(len(offsets) - 1):
         start = int(offsets[word_id])
         end, key = scan_word(blob, start, int(offsets[word_id + 1]))
-        _, slot = find_word(table, blob, offsets, blob, start, end, key)
-        put_word(table, slot, key, end - start, word_id)
+        # An imported word may hold a form feed. No chunk equals it, and it must not hide its start.
+        if end == offsets[word_id + 1]:
+            _, slot = find_word(table, blob, offsets, blob, start, end, key)
+            put_word(table, slot, key, end - start, word_id)
 
 
 @kernel

@@ -76,6 +76,36 @@ def test_blocks_may_end_anywhere(load, monkeypatch):
     assert scores(load(ARPA)) == SCORES
 
 
+@pytest.mark.parametrize(
+    ("line", "added", "ngram", "change"),
+    [
+        ("-99\t<s>\t-0.5\n", "0\t</s>\t-0.5\n", "</s>", [1, 1, 1]),
+        ("-0.9\tc\n", "-3\t</s>\n-3\ta\t-3\n", "</s>", [0, 0, 0]),
+        ("-0.9\tc\n", "-3\t<unk>\n", "<unk>", [0, 0, -1]),
+        ("-0.5\t1e5 c\n", "-2\ta 1e5\t-2\n", "a 1e5", [0, 0, 0]),
+    ],
+)
+def test_a_repeated_entry_is_read_as_in_kenlm(load, caplog, line, added, ngram, change):
+    store = load(ARPA.replace(line, line + added))
+    assert scores(store) == [score + more for score, more in zip(SCORES, change, strict=True)]
+    assert f"more than once, such as {ngram!r}" in caplog.text
+
+
+@pytest.mark.parametrize("promised", [2, 10**15])
+def test_a_header_that_miscounts_gets_a_note(load, caplog, promised):
+    assert scores(load(ARPA.replace("2=3", f"2={promised}"))) == SCORES
+    assert f"promises {promised:,} 2-grams, but the file has 3" in caplog.text
+
+
+@pytest.mark.parametrize("word", ["a\fb", "a\v", "\f", "a\x1c\x85\xa0\u2028b"])
+def test_only_kenlms_spaces_end_a_word(load, tmp_path, word):
+    text = ARPA.replace("-0.9\tc\n", f"-0.9\tc\n-3\t{word}\n").replace("1=6", "1=7")
+    store = load(text.replace("1e5 c\n", f"1e5 c\n-4\t{word} a\n", 1).replace("2=3", "2=4"))
+    assert scores(store) == SCORES
+    store.export(tmp_path / "again.arpa")
+    assert f"\n-4\t{word} a\t0\n" in (tmp_path / "again.arpa").read_text("utf-8")
+
+
 def test_a_missing_unk_is_explained(load, caplog):
     store = load(ARPA.replace("-2\t<unk>\t0\n", "").replace("1=6", "1=5"))
     assert "an unknown word gets the log10 probability -100" in caplog.text
@@ -106,14 +136,12 @@ def test_an_empty_order(load, heading):
     ("text", "message"),
     [
         (ARPA.replace("\\end\\\n", ""), "line 22: the file stops without"),
-        (ARPA.replace("2=3", "2=4"), "line 19: the header promises 4 2-grams, but there are 3"),
         ("iARPA\n" + ARPA, "line 1: this is IRSTLM's iARPA"),
         ("\nqARPA 3 256\n" + ARPA, "line 2: this is IRSTLM's qARPA"),
         (ARPA.replace("\t1e5 c\n", "\t1e5\n"), "line 17.*needs a probability, 2 words"),
         (ARPA.replace("\t1e5 c\n", "\t1e5 d\n"), "line 17.*not among the 1-grams"),
         (ARPA.replace("-0.4", "-0,4"), "line 16.*'-0,4' for its log10 probability"),
         (ARPA.replace("-0.4", "0.4"), "line 16"),
-        (ARPA.replace("\t1e5 c\n", "\ta 1e5\n"), "lists 'a 1e5' twice"),
         (ARPA.replace("\\3-grams", "\\4-grams"), "line 19.*out of place"),
         ("just text\n", "no ARPA header"),
     ],
