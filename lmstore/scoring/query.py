@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +10,7 @@ from lmstore.errors import UsageError
 from lmstore.results import Rows, power_of_ten
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.storage.catalog import grams_table
-from lmstore.text.symbols import BOS, BOS_ID, EOS
+from lmstore.text.symbols import BOS, BOS_ID, EOS, EOS_ID
 from lmstore.text.tokenizers import Tokenizer
 
 log = logging.getLogger("lmstore")
@@ -17,6 +18,7 @@ log = logging.getLogger("lmstore")
 _FORMS = 'Write "p(word | history)", "p(some words)", "p(* | history)" or "count(some words)".'
 _CALL = re.compile(r"\s*(p|count)\s*\((.*)\)\s*", re.IGNORECASE | re.DOTALL)
 _ESCAPE_OR_BAR = re.compile(r"\\.|\|", re.DOTALL)
+_ESCAPE_OR_STAR = re.compile(r"\\.|\*", re.DOTALL)
 _ESCAPE = re.compile(r"\\([\\|*()])")
 # Spaces beside a sentence marker are layout, even where a space is a token.
 _MARKER_SPACE = re.compile(rf"(?<={BOS})\s+|(?<!\s)\s+(?={EOS})")
@@ -27,6 +29,7 @@ class Query:
     kind: Literal["probability", "distribution", "count"]
     words: str
     history: str = ""
+    stars: tuple[str, ...] = ()  # of a count: each `*` in it as it was written, escaped or not
 
 
 def parse(text: str, tokenizer: Tokenizer) -> Query:
@@ -35,7 +38,9 @@ def parse(text: str, tokenizer: Tokenizer) -> Query:
         raise UsageError(f"Cannot read the query {text[:80]!r}. {_FORMS}")
     body = _MARKER_SPACE.sub("", call[2]) if tokenizer.space_token else call[2]
     if call[1].lower() == "count":
-        return Query("count", _plain(body))
+        return Query(
+            "count", _plain(body), stars=tuple(s for s in _ESCAPE_OR_STAR.findall(body) if "*" in s)
+        )
     bars = [match.start() for match in _ESCAPE_OR_BAR.finditer(body) if match[0] == "|"]
     if len(bars) > 1:
         raise UsageError(f"The query {text[:80]!r} has several bars. Write the word | as \\|.")
@@ -79,7 +84,7 @@ def answer(model: StoredModel, text: str, limit: int | None = None) -> Rows:
     if model.entry.is_score and query.kind != "count":
         log.warning("%s gives scores, not probabilities: they do not sum to 1.", model.entry.method)
     if query.kind == "count":
-        return Rows(["count"], [(count(model, words),)])
+        return Rows(["count"], [(count(model, words, _wildcards(words, query)),)])
     if query.kind == "distribution":
         log10_probs = model.lookup.distribution(history)
         best = (-log10_probs).argsort(kind="stable")
@@ -89,7 +94,15 @@ def answer(model: StoredModel, text: str, limit: int | None = None) -> Rows:
     return Rows(["prob", "log10_prob"], [(power_of_ten(log10_prob), log10_prob)])
 
 
-def count(model: StoredModel, words: list[str]) -> int:
+def _wildcards(words: list[str], query: Query) -> set[int]:
+    """The places of the tokens that are an unescaped `*`."""
+    places = [i for i, word in enumerate(words) for _ in range(word.count("*"))]
+    stars = zip(places, query.stars, strict=False)
+    return {i for i, written in stars if written == words[i] == "*"}
+
+
+def count(model: StoredModel, words: list[str], wildcards: Collection[int] = ()) -> int:
+    """The tokens at the places `wildcards` match any token but a sentence marker."""
     catalog = model.snapshot.catalog
     catalog.require_counts("count")
     if len(words) > catalog.order:
@@ -99,9 +112,15 @@ def count(model: StoredModel, words: list[str]) -> int:
         )
     known = "SELECT word, word_id FROM vocabulary WHERE list_contains(?, word)"
     ids = dict(model.snapshot.rows(known, [words]))
-    matches = " AND ".join(f"w{i} = ?" for i in range(1, len(words) + 1))
-    found = model.snapshot.value(
-        f"SELECT coalesce(sum(count), 0) FROM {grams_table(len(words))} WHERE {matches}",
-        [ids.get(word, -1) for word in words],
+    matches = " AND ".join(
+        f"w{i + 1} NOT IN ({BOS_ID}, {EOS_ID})"
+        if i in wildcards
+        else f"w{i + 1} = {int(ids.get(word, -1))}"
+        for i, word in enumerate(words)
     )
+    found = model.snapshot.value(
+        f"SELECT coalesce(sum(count), 0) FROM {grams_table(len(words))} WHERE {matches}"
+    )
+    if catalog.has_cutoff and len(words) > 1 and (wildcards or not found):
+        log.warning("The store's counts have a cut-off, so rare matches are not counted.")
     return int(found)

@@ -18,14 +18,15 @@ WITH pairs AS (
 )
 SELECT w1, w2, count,
     log10(count * total / (first * second)) AS pmi,
-    {{ p }}g2_term(count, first, second, total)
+    sign(count * total - first * second) * (
+        {{ p }}g2_term(count, first, second, total)
         + {{ p }}g2_term(first - count, first, total - second, total)
         + {{ p }}g2_term(second - count, total - first, second, total)
         + {{ p }}g2_term(total - first - second + count, total - first, total - second, total)
-        AS log_likelihood
+    ) AS log_likelihood
 FROM pairs;
 
 {{ describe("collocations", "A row per pair of adjacent words, with how strongly they attract each other.", 2,
     count="How often the pair occurs.",
     pmi="Pointwise mutual information: the base-10 logarithm of observed over expected count.",
-    log_likelihood="Dunning's G-squared against independence. Unlike pmi, it does not favour rare pairs.") }}
+    log_likelihood="Dunning's G-squared against independence, negated if the pair is rarer than expected. Unlike pmi, it does not favour rare pairs.") }}
