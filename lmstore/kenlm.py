@@ -1,57 +1,278 @@
-"""The interface of the `kenlm` module, for pipelines that were written against it."""
+"""The `kenlm` module's interface over a store: `import lmstore.kenlm as kenlm`.
 
-from collections.abc import Iterator
-from typing import Any
+Unlike KenLM, a model applies its store's tokenizer. `docs/kenlm.md` lists the differences.
+"""
 
+# ruff: noqa: N802 (the names are KenLM's)
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from lmstore.errors import LmstoreError
+from lmstore.formats.export import LOG10_OF_START
 from lmstore.results import power_of_ten
-from lmstore.text.symbols import BOS, EOS, UNK_ID
+from lmstore.scoring.lookup import Row
+from lmstore.scoring.open_store import ModelKey, OpenStore
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.settings import PathLike
+from lmstore.text.symbols import ASCII_SPACE, BOS, BOS_ID, EOS, UNK, UNK_ID
+from lmstore.text.tokenizers import Whitespace
+
+Text = str | bytes
+# Its id, and its spelling in a tuple of one, ready to be added to those of a state.
+Token = tuple[int, tuple[str]]
+
+_START, _END, _SPACES = f"{BOS} ", f" {EOS}", frozenset(ASCII_SPACE)
+_REMEMBERED_WORDS, _LONGEST_REMEMBERED = 2**19, 100
 
 
-class KenlmModel:
-    """As in KenLM, a text is one sentence, and without `<s>` it starts from the stored unigrams.
+class LoadMethod:
+    LAZY, POPULATE_OR_LAZY, POPULATE_OR_READ, READ, PARALLEL_READ = range(5)
 
-    Unlike KenLM, it applies the store's tokenizer.
+
+class ARPALoadComplain:
+    ALL, EXPENSIVE, NONE = range(3)
+
+
+@dataclass
+class Config:
+    """KenLM's options for loading a file. They make no difference to a store."""
+
+    load_method: int = LoadMethod.POPULATE_OR_READ
+    show_progress: bool = True
+    arpa_complain: int = ARPALoadComplain.ALL
+
+
+class FullScoreReturn(NamedTuple):
+    log_prob: float
+    ngram_length: int
+    oov: bool
+
+    def __repr__(self) -> str:
+        return f"FullScoreReturn{tuple(self)}"
+
+
+@functools.total_ordering
+class State:
+    """The history that the next word is predicted from. A new one is empty.
+
+    As in KenLM, two are equal if they differ only in words that the model no longer uses.
     """
 
-    def __init__(self, model: Any) -> None:
-        self._model = model
+    # The ids hold only for the scorer that gave them. Any other looks the tokens up again. There
+    # are as many tokens as the order, with empty ones before a short history.
+    __slots__ = ("ids", "model", "scorer", "tokens")
+
+    def __init__(self) -> None:
+        self.tokens: tuple[str, ...] = ()
+        self.ids: tuple[int, ...] = ()
+        self.model: Model | None = None
+        self.scorer: _Scorer | None = None
+
+    def _context(self) -> tuple[int, tuple[int, ...]]:
+        if self.model is None:
+            return 0, ()
+        scorer = self.model._newest()  # noqa: SLF001
+        ids = scorer.ids_of(self)
+        length = len(scorer.lookup.backoffs(ids))
+        return length, ids[::-1][:length]
+
+    def __eq__(self, other: object) -> bool:
+        return self._context() == other._context() if isinstance(other, State) else NotImplemented
+
+    def __lt__(self, other: "State") -> bool:
+        return self._context() < other._context() if isinstance(other, State) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._context())
+
+    def __copy__(self) -> "State":
+        copy = State()
+        copy.tokens, copy.ids = self.tokens, self.ids
+        copy.model, copy.scorer = self.model, self.scorer
+        return copy
+
+    def __deepcopy__(self, memo: object = None) -> "State":
+        return self.__copy__()
+
+
+class _Scorer:
+    """What a `Model` keeps for one version of its store."""
+
+    def __init__(self, model: StoredModel) -> None:
+        self.snapshot, self.lookup = model.snapshot, model.lookup
+        self.empty, self.start = self.lookup.state_after(), self.lookup.state_after(BOS_ID)
+        self.no_tokens = ("",) * model.order
+        self._tokenizer, self._spacer = model.tokenizer, model.tokenizer.spacer()
+        # Words that were asked for before: whether each is known, and if it is one token, that.
+        self.is_known: dict[Text, bool] = {}
+        self.single_tokens: dict[Text, Token] = {}
+
+    def ids_of(self, state: State) -> tuple[int, ...]:
+        if state.scorer is self:
+            return state.ids
+        return self.lookup.state_after(*map(self.lookup.word_id, filter(None, state.tokens)))
+
+    def look_up(self, word: Text) -> list[Token]:
+        """The tokens of a word. As in KenLM, anything but one word is `<unk>`."""
+        text = _text(word)
+        if single := self.single_tokens.get(word):
+            return [single]
+        is_word = self._tokenizer.space_token or _SPACES.isdisjoint(text)
+        tokens = (is_word and self._tokenizer.split(text)) or [UNK]
+        found = [(self.lookup.word_id(token), (token,)) for token in tokens]
+        if len(self.is_known) >= _REMEMBERED_WORDS:
+            self.is_known.clear()
+            self.single_tokens.clear()
+        if len(word) <= _LONGEST_REMEMBERED:
+            self.is_known[word] = _is_known(found)
+            if len(found) == 1 and tokens != [BOS]:
+                self.single_tokens[word] = found[0]
+        return found
+
+    def spaced(self, sentence: Text) -> str:
+        """Its tokens, with white space between them."""
+        text = _text(sentence)
+        return self._spacer(text.replace("\n", " ").replace("\r", " ")) if self._spacer else text
+
+    def steps(
+        self, ids: tuple[int, ...], words: Sequence[int]
+    ) -> tuple[list[Row], tuple[int, ...]]:
+        """A store gives `<s>` no probability. Here it gets what KenLM makes of an export."""
+        rows = []
+        for word in words:
+            log10_prob, length, after = self.lookup.step(ids, word)
+            if word == BOS_ID:
+                log10_prob, length = LOG10_OF_START + sum(self.lookup.backoffs(ids)), 1
+            rows.append((log10_prob, length, word == UNK_ID))
+            ids = after
+        return rows, ids
+
+
+class Model:
+    """A store's default model. `as_kenlm()` gives any other, and follows its store's `refresh`."""
+
+    def __init__(self, path: PathLike | bytes, config: Config | None = None) -> None:
+        try:
+            self._attach(OpenStore(os.fsdecode(path)), (None, "index"))
+            # Now, so that processes that are forked later share the index.
+            self._scorer.lookup.prepared_for(0)
+        except LmstoreError as error:
+            raise OSError(
+                f"Cannot read the model {os.fsdecode(path)!r}. {error} To make a store of an ARPA "
+                "or KenLM file, run `lmstore import`."
+            ) from error
+
+    @classmethod
+    def over(cls, store: OpenStore, key: ModelKey) -> Self:
+        """For lmstore's own use."""
+        model = cls.__new__(cls)
+        model._attach(store, key)  # noqa: SLF001
+        return model
+
+    def _attach(self, store: OpenStore, key: ModelKey) -> None:
+        self._store, self._key = store, key
+        self.path = os.fsencode(store.path)
+        self._scorer = store.stored(key).derive(_Scorer)
+
+    def _newest(self) -> _Scorer:
+        scorer = self._scorer
+        if scorer.snapshot is not self._store.current[0] or scorer.snapshot.closed:
+            scorer = self._scorer = self._store.stored(self._key).derive(_Scorer)
+        return scorer
 
     @property
     def order(self) -> int:
-        return int(self._model.order)
-
-    def __contains__(self, word: str | bytes) -> bool:
-        return _text(word) in self._model
+        return self._newest().lookup.entry.max_order
 
     def __repr__(self) -> str:
-        return f"<kenlm-style view of {self._model!r}>"
+        return f"<Model from {self._store.path.name}>"
 
-    def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
-        """The log10 probability of the sentence."""
-        text = _text(sentence)
-        if bos and eos and "\n" not in text and "\r" not in text:
-            score: float = self._model.score_sentence(text)
-            if score == score:  # noqa: PLR0124 (KenLM scores a blank line too)
-                return score
-        return sum(log10_prob for log10_prob, _, _ in self.full_scores(text, bos, eos))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.over, (self._store, self._key)
 
-    def full_scores(
-        self, sentence: str | bytes, bos: bool = True, eos: bool = True
-    ) -> Iterator[tuple[float, int, bool]]:
+    def __contains__(self, word: Text) -> bool:
+        # Here and in BaseScore, a call of _newest would show in the time per word.
+        scorer = self._scorer
+        if scorer.snapshot is self._store.current[0] and not scorer.snapshot.closed:
+            is_known = scorer.is_known.get(word)
+            if is_known is not None:
+                return is_known
+        return _is_known(self._newest().look_up(word))
+
+    def score(self, sentence: Text, bos: bool = True, eos: bool = True) -> float:
+        """The log10 probability of the sentence, after `<s>` if `bos`, and with `</s>` if `eos`."""
+        scorer = self._newest()
+        tokens = scorer.spaced(sentence)
+        if BOS in tokens:
+            return sum(row[0] for row in self.full_scores(sentence, bos, eos))
+        return scorer.lookup.walk_total(f"{_START if bos else ''}{tokens}{_END if eos else ''}")
+
+    def full_scores(self, sentence: Text, bos: bool = True, eos: bool = True) -> Iterator[Row]:
         """For each token: its log10 probability, its n-gram's length, and whether it is an OOV."""
-        model = self._model.stored()
-        words = model.tokens(_text(sentence).strip())
-        start = [BOS] if bos and words[:1] != [BOS] else []
-        words = start + words + ([EOS] if eos and words[-1:] != [EOS] else [])
-        ids = model.word_ids(words)
-        log10_probs, lengths = model.lookup.walk(ids)
-        rows = zip(words, log10_probs.tolist(), lengths.tolist(), ids.tolist(), strict=True)
-        return iter([(p, n, word_id == UNK_ID) for word, p, n, word_id in rows if word != BOS])
+        scorer = self._newest()
+        tokens = scorer.spaced(sentence)
+        if BOS in tokens:
+            words = list(map(scorer.lookup.word_id, Whitespace().split(tokens + _END * bool(eos))))
+            return iter(scorer.steps(scorer.start if bos else scorer.empty, words)[0])
+        return iter(
+            scorer.lookup.walk_rows(f"{_START if bos else ''}{tokens}{_END if eos else ''}")
+        )
 
-    def perplexity(self, sentence: str | bytes) -> float:
-        scores = [log10_prob for log10_prob, _, _ in self.full_scores(sentence)]
+    def perplexity(self, sentence: Text) -> float:
+        """Over the sentence's tokens and `</s>`."""
+        scores = [row[0] for row in self.full_scores(sentence)]
         return power_of_ten(-sum(scores) / len(scores))
 
+    def BeginSentenceWrite(self, state: State) -> None:
+        """Make the state that of a sentence's start."""
+        state.tokens, state.ids = (*self._scorer.no_tokens[1:], BOS), self._scorer.start
+        state.model, state.scorer = self, self._scorer
 
-def _text(sentence: str | bytes) -> str:
-    return sentence.decode() if isinstance(sentence, bytes) else sentence
+    def NullContextWrite(self, state: State) -> None:
+        """Empty the state."""
+        state.tokens, state.ids = self._scorer.no_tokens, self._scorer.empty
+        state.model, state.scorer = self, self._scorer
+
+    def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
+        """The word's log10 probability after `in_state`. `out_state` becomes the state after it."""
+        scorer = self._scorer
+        if (
+            in_state.scorer is scorer
+            and scorer.snapshot is self._store.current[0]
+            and not scorer.snapshot.closed
+            and (single := scorer.single_tokens.get(word))
+        ):
+            log10_prob, _, out_state.ids = scorer.lookup.step(in_state.ids, single[0])
+            out_state.tokens = in_state.tokens[1:] + single[1]
+            out_state.model, out_state.scorer = self, scorer
+            return log10_prob
+        return self.BaseFullScore(in_state, word, out_state).log_prob
+
+    def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
+        """Like `BaseScore`. For a word of several tokens, the n-gram is that of the last."""
+        scorer = self._newest()
+        words, tokens = zip(*scorer.look_up(word), strict=True)
+        rows, out_state.ids = scorer.steps(scorer.ids_of(in_state), words)
+        out_state.tokens = sum(tokens, scorer.no_tokens + in_state.tokens)[-len(scorer.no_tokens) :]
+        out_state.model, out_state.scorer = self, scorer
+        return FullScoreReturn(sum([row[0] for row in rows]), rows[-1][1], UNK_ID in words)
+
+
+class LanguageModel(Model):
+    """KenLM's older name."""
+
+
+def _text(text: Text) -> str:
+    if isinstance(text, str):
+        return text
+    if isinstance(text, bytes):
+        return text.decode(errors="replace")
+    raise TypeError(f"Expected a string or bytes, not {type(text).__name__}.")
+
+
+def _is_known(tokens: list[Token]) -> bool:
+    return len(tokens) == 1 and tokens[0][0] != UNK_ID

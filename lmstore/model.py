@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from lmstore.analysis.explain import Explanation
-    from lmstore.kenlm import KenlmModel
+    from lmstore.kenlm import Model as KenlmModel
     from lmstore.tasks.filtering import Filtered
 
 
@@ -394,7 +394,7 @@ class Model:
         return filter_documents(self.stored(), as_source(texts), output, selection, reading)
 
     def as_kenlm(self) -> "KenlmModel":
-        """An object with the methods of `kenlm.Model`."""
-        from lmstore.kenlm import KenlmModel
+        """This model as a `lmstore.kenlm.Model`, which has the interface of `kenlm.Model`."""
+        from lmstore.kenlm import Model as KenlmModel
 
-        return KenlmModel(self)
+        return KenlmModel.over(self.store, self._key)

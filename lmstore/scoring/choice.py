@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lmstore.errors import UsageError
-from lmstore.scoring.lookup import Lookup
+from lmstore.scoring.lookup import Lookup, Row, State
 from lmstore.scoring.sql_lookup import SqlLookup
 from lmstore.settings import Resources
 from lmstore.storage.catalog import ModelEntry
@@ -117,12 +117,30 @@ class ChoosingLookup(Lookup):
     def walk(self, ids: "Ids") -> tuple["Floats", "Bytes"]:
         return self.prepared_for(len(ids)).walk(ids)
 
-    def score_sentence(self, text: str) -> float:
+    def _direct(self, method: str, text: str = "") -> Lookup:
+        """Once the index is chosen, its method replaces this class's, which would add to each call."""
         lookup = self.prepared_for(len(text.encode()) // BYTES_PER_TOKEN)
         if lookup is not self._sql:
-            # Later sentences go straight to the index: this method would add a third to their time.
-            self.score_sentence = lookup.score_sentence  # type: ignore[method-assign]
-        return lookup.score_sentence(text)
+            setattr(self, method, getattr(lookup, method))
+        return lookup
+
+    def word_id(self, word: str) -> int:
+        return self._direct("word_id").word_id(word)
+
+    def step(self, state: State, word: int) -> tuple[float, int, State]:
+        return self._direct("step").step(state, word)
+
+    def context(self, words: tuple[int, ...]) -> tuple[float, bool]:
+        return self._direct("context").context(words)
+
+    def walk_rows(self, tokens: str) -> list[Row]:
+        return self._direct("walk_rows", tokens).walk_rows(tokens)
+
+    def walk_total(self, tokens: str) -> float:
+        return self._direct("walk_total", tokens).walk_total(tokens)
+
+    def score_sentence(self, text: str) -> float:
+        return self._direct("score_sentence", text).score_sentence(text)
 
     def log10_prob(self, words: list[str], history: list[str]) -> float:
         if words[-1] == BOS:

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
 from lmstore.storage.catalog import ModelEntry
-from lmstore.text.symbols import BOS, BOS_ID, BOUNDARY_ID
+from lmstore.text.symbols import BOS, BOS_ID, BOUNDARY_ID, UNK_ID
+from lmstore.text.tokenizers import Whitespace
 
 # A single probability by SQL takes less time than importing these.
 if TYPE_CHECKING:
@@ -12,14 +13,16 @@ if TYPE_CHECKING:
 
     from lmstore.runtime.arrays import Bytes, Floats, Ids
 
-# The ids of the words that the next one is predicted from.
+# The ids of the words that the next one is predicted from, as `Lookup.state_after` gives them.
 State = tuple[int, ...]
+# A token's log10 probability, the length of its n-gram, and whether it is unknown.
+Row = tuple[float, int, bool]
 
 _GAP_WORDS_AT_ONCE = 2**19
 
 
 class Lookup(ABC):
-    """`walk`, `step` and `gap_scores` read the stored values as they are, as KenLM does.
+    """The walks, `step` and `gap_scores` read the stored values as they are, as KenLM does.
 
     `log10_prob` and `distribution` give a short history the method's model of that lower order.
     """
@@ -53,6 +56,43 @@ class Lookup(ABC):
     def distribution(self, history: list[str]) -> "Floats":
         """Every word's log10 probability after the history, by word id."""
 
+    @abstractmethod
+    def context(self, words: tuple[int, ...]) -> tuple[float, bool]:
+        """A context's log10 backoff, and whether the model has longer n-grams that start with it."""
+
+    def backoffs(self, state: State) -> list[float]:
+        """The log10 backoffs of the state's last word, of its last two words, and so on.
+
+        The list ends with the longest of these contexts that makes a difference to some word.
+        """
+        found = []
+        for n in range(1, len(state) + 1):
+            if state[-n] == BOUNDARY_ID or BOS_ID in state[-n:][1:]:
+                break
+            found.append(self.context(state[-n:]))
+        while found and found[-1] == (0, False):
+            found.pop()
+        return [log10_backoff for log10_backoff, _ in found]
+
+    def word_id(self, word: str) -> int:
+        from lmstore.runtime.arrays import strings_of
+
+        return int(self.word_ids(strings_of([word]))[0])
+
+    def walk_rows(self, tokens: str) -> list[Row]:
+        """A row for each token but `<s>`. White space separates them, and no markers are added."""
+        from lmstore.runtime.arrays import strings_of
+
+        if not (words := Whitespace().split(tokens)):
+            return []
+        ids = self.word_ids(strings_of(words))
+        rows = zip(*(column.tolist() for column in (*self.walk(ids), ids)), strict=True)
+        return [(prob, length, word == UNK_ID) for prob, length, word in rows if word != BOS_ID]
+
+    def walk_total(self, tokens: str) -> float:
+        """The sum of the log10 probabilities in `walk_rows`."""
+        return sum((row[0] for row in self.walk_rows(tokens)), 0.0)
+
     def gap_scores(self, left: "Ids", right: "Ids") -> "Floats":
         """By the id of a word between `left` and `right`: its log10 probability plus theirs after it.
 
@@ -69,13 +109,16 @@ class Lookup(ABC):
         return np.concatenate(parts)
 
     def step(self, state: State, word: int) -> tuple[float, int, State]:
-        """The word's log10 probability, the length of its n-gram, and the state after it."""
+        """As in `walk`, the word's log10 probability and its n-gram's length. Then the next state."""
         import numpy as np
 
-        ids = (word,) if word == BOS_ID else (*state, word)
+        ids = (*state, word)
         log10_probs, lengths = self.walk(np.array(ids, np.int32))
-        log10_prob = -np.inf if word == BOS_ID else float(log10_probs[-1])
-        return log10_prob, int(lengths[-1]), ids[max(len(ids) - self.entry.max_order + 1, 0) :]
+        return float(log10_probs[-1]), int(lengths[-1]), ids[1:]
+
+    def state_after(self, *ids: int) -> State:
+        """It has one id less than the order. BOUNDARY_ID fills the places before a short history."""
+        return ((BOUNDARY_ID,) * (self.entry.max_order - 1) + ids)[len(ids) :]
 
     def ngram_scores(self, columns: "list[Ids]") -> "Floats":
         """The log10 probability of each row's last word after its others."""

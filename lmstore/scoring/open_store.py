@@ -30,18 +30,18 @@ class OpenStore:
             snapshot.close()
             snapshot = open_migrated(self.path)
         # Replaced as a whole, so that no call mixes two versions.
-        self._version: tuple[Snapshot, dict[ModelKey, StoredModel]] = snapshot, {}
-        return self._version
+        self.current: tuple[Snapshot, dict[ModelKey, StoredModel]] = snapshot, {}
+        return self.current
 
     @property
     def snapshot(self) -> Snapshot:
         """The current version. For lmstore's own use."""
-        snapshot = self._version[0]
+        snapshot = self.current[0]
         return self._load()[0] if snapshot.closed else snapshot
 
     def stored(self, key: ModelKey) -> StoredModel:
         """A model of the current version. For lmstore's own use."""
-        snapshot, models = self._version
+        snapshot, models = self.current
         if snapshot.closed:
             snapshot, models = self._load()
         if key not in models:
@@ -51,7 +51,7 @@ class OpenStore:
 
     def refresh(self) -> bool:
         """Move to the newest version of the file, models included. Says whether there was one."""
-        before = self._version[0].version
+        before = self.current[0].version
         if self.is_outdated:
             self._load()
         return self.snapshot.version != before
@@ -64,8 +64,8 @@ class OpenStore:
     def close(self) -> None:
         """Release the file. A `with` block does this too."""
         self.closed = True
-        snapshot = self._version[0]
-        self._version = snapshot, {}
+        snapshot = self.current[0]
+        self.current = snapshot, {}
         snapshot.close()
 
     def __enter__(self) -> Self:

@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from lmstore.scoring.lookup import Lookup
-from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.catalog import ModelEntry, grams_table
 from lmstore.storage.snapshot import StoreReader
 from lmstore.text.symbols import BOS_ID, BOUNDARY_ID, UNK_ID
 
@@ -58,6 +58,22 @@ class SqlLookup(Lookup):
         positions = to_numpy(found[0])
         log10_probs[positions], lengths[positions] = to_numpy(found[1]), to_numpy(found[2])
         return log10_probs, lengths
+
+    def context(self, words: tuple[int, ...]) -> tuple[float, bool]:
+        n, matches = len(words), " AND ".join(f"w{i} = ?" for i in range(1, len(words) + 1))
+
+        def rows_of(order: int) -> str:
+            rows = f"SELECT rowid FROM {grams_table(order)} WHERE {matches}"
+            return f"FROM {self.entry.values_table(order)} WHERE rowid IN ({rows})"
+
+        # A pruned model shares the store's rows. Any other has rows only for what it needs.
+        is_kept = " AND log10_prob IS NOT NULL" * (self.entry.method == "pruned")
+        [(log10_backoff, is_extended)] = self._reader.rows(
+            f"SELECT coalesce((SELECT log10_backoff::DOUBLE {rows_of(n)}), ?), "
+            f"EXISTS ({rows_of(n + 1)}{is_kept})",
+            [*words, self.entry.unseen_log10_backoffs[n], *words],
+        )
+        return log10_backoff, is_extended
 
     def score_sentence(self, text: str) -> float:
         score = self._reader.value("SELECT lm_score(?, model := ?)", [text, self.entry.model])

@@ -31,7 +31,7 @@ def log10_class_boost(model: StoredModel, rate: float = UNKNOWN_RATE) -> float:
 
     A model that never saw `<unk>` gives it just the probability of one unseen word.
     """
-    stored = model.lookup.step((), UNK_ID)[0]
+    stored = model.lookup.step(model.lookup.state_after(), UNK_ID)[0]
     return float(np.log10(rate) - max(stored, -30))
 
 

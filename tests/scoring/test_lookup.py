@@ -28,13 +28,16 @@ def ask_everything(lookup, history, words):
     ids = lookup.word_ids(strings_of(history + words))
     is_predicted, reach = ids != BOS_ID, lookup.entry.max_order - 1
     sides = [side[side != BOS_ID][:reach] for side in np.split(ids, [len(history)])]
-    state, steps = (), []
+    state, steps = lookup.state_after(), []
     for word in ids.tolist():
         log10_prob, length, state = lookup.step(state, word)
         steps.append((log10_prob, length))
     walked = np.column_stack(lookup.walk(ids))[is_predicted]
     assert np.array(steps)[is_predicted] == pytest.approx(walked)
     singles = [lookup.log10_prob(words, history), lookup.score_sentence(" ".join(words))]
+    tokens = " ".join(history + words)
+    assert np.array(lookup.walk_rows(tokens)).reshape(-1, 3)[:, :2] == pytest.approx(walked)
+    singles += [lookup.walk_total(tokens), lookup.word_id(words[0]), *lookup.backoffs(state)]
     whole = lookup.distribution(history), lookup.gap_scores(*sides)[BOS_ID + 1 :]
     return np.concatenate([ids, walked.ravel(), singles, *whole])
 

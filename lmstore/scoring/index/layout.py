@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from lmstore.runtime.compiling import helper
+from lmstore.runtime.arrays import Array
+from lmstore.runtime.compiling import at, helper
 
 WORD, PROB, BACKOFF, CHILDREN = range(4)
 SLOT_CELLS = 4
@@ -34,3 +35,29 @@ def slots_for(children: Any) -> Any:
 @helper
 def home_of(word: int, slots: int) -> int:
     return int((np.int64(word) * 0x9E3779B1 & 0xFFFFFFFF) * slots >> 32)
+
+
+@helper
+def find_child(cells: Array, context: int, base: int, width: int, word: int) -> int:
+    """The cell of the word's slot among a context's children, or -1."""
+    first = int(cells[at(context + CHILDREN)])
+    slots = int(cells[at(context + SLOT_CELLS + CHILDREN)]) - first
+    slot = home_of(word, slots)
+    for _ in range(slots):
+        cell = base + (first + slot) * width
+        if cells[at(cell + WORD)] >= word:
+            return cell if cells[at(cell + WORD)] == word else -1
+        slot = slot + 1 if slot + 1 < slots else 0
+    return -1
+
+
+@helper
+def find_context(
+    words: Array | tuple[int, ...], start: int, end: int, cells: Array, bases: Array
+) -> int:
+    """The cell of the n-gram `words[start:end]`, which is below the top order, or -1."""
+    cell = int(words[start]) * SLOT_CELLS
+    for k in range(1, end - start):
+        if cell >= 0:
+            cell = find_child(cells, cell, int(bases[k]), SLOT_CELLS, words[start + k])
+    return cell

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from lmstore.runtime.arrays import Array, Bytes, Floats, Ids, string_parts, strings_of
-from lmstore.scoring.index import vocabulary_walk, walk
+from lmstore.scoring.index import single, vocabulary_walk, walk
 from lmstore.scoring.index.layout import BACKOFF, CHILDREN, PROB, SLOT_CELLS
-from lmstore.scoring.lookup import Lookup
+from lmstore.scoring.lookup import Lookup, Row, State
 from lmstore.storage.catalog import ModelEntry
 from lmstore.text.sentences import NO_SPACE_ID
 from lmstore.text.symbols import UNK_ID
@@ -88,9 +88,40 @@ class IndexLookup(Lookup):
     def _score_text(self) -> Callable[..., float]:
         return walk.score_text.specialized(b"", 0, 0, *self._model, *self._vocabulary)
 
+    def context(self, words: tuple[int, ...]) -> tuple[float, bool]:
+        return single.describe_context(np.array(words, np.int32), *self._model)
+
+    # The rest are closures, because every attribute lookup would show in the time per call.
+
+    @functools.cached_property
+    def word_id(self) -> Callable[[str], int]:
+        find, (table, blob, offsets) = (
+            single.word_id.specialized(b"", *self._vocabulary),
+            self._vocabulary,
+        )
+        return lambda word: find(word.encode(), table, blob, offsets)
+
+    @functools.cached_property
+    def step(self) -> Callable[[State, int], tuple[float, int, State]]:
+        step = single.step.specialized(*self._model, self.state_after(), UNK_ID)
+        return functools.partial(step, *self._model)
+
+    @functools.cached_property
+    def walk_rows(self) -> Callable[[str], list[Row]]:
+        arrays = cells, bases, unseen, table, blob, offsets = *self._model, *self._vocabulary
+        rows = walk.text_rows.specialized(b"", *arrays)
+        return lambda tokens: rows(tokens.encode(), cells, bases, unseen, table, blob, offsets)
+
+    @functools.cached_property
+    def walk_total(self) -> Callable[[str], float]:
+        score, (cells, bases, unseen) = self._score_text, self._model
+        table, blob, offsets = self._vocabulary
+        return lambda tokens: score(
+            tokens.encode(), NO_SPACE_ID, 0, cells, bases, unseen, table, blob, offsets
+        )
+
     @functools.cached_property
     def score_sentence(self) -> Callable[[str], float]:
-        """A closure, because here every attribute lookup shows in the time per sentence."""
         score, spaced, space = (
             self._score_text,
             self._tokenizer.spacer(),

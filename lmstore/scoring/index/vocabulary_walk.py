@@ -11,6 +11,8 @@ from lmstore.scoring.index.layout import (
     PROB,
     SLOT_CELLS,
     WORD,
+    find_child,
+    find_context,
     home_of,
     slot_cells,
 )
@@ -22,30 +24,6 @@ _ID_BITS = 2**31 - 1
 _FIRST, _SLOT, _FOLLOWERS, _BIGRAM_PROB, _BIGRAM_BACKOFF, BIGRAM_COLUMNS = range(6)
 
 
-@helper
-def _child(cells: Array, context: int, base: int, width: int, word: int) -> int:
-    """The cell of the word's slot among a context's children, or -1."""
-    first = int(cells[at(context + CHILDREN)])
-    slots = int(cells[at(context + SLOT_CELLS + CHILDREN)]) - first
-    slot = home_of(word, slots)
-    for _ in range(slots):
-        cell = base + (first + slot) * width
-        if cells[at(cell + WORD)] >= word:
-            return cell if cells[at(cell + WORD)] == word else -1
-        slot = slot + 1 if slot + 1 < slots else 0
-    return -1
-
-
-@helper
-def _node(cells: Array, bases: Array, words: Ids) -> int:
-    """The cell of an n-gram below the top order, or -1."""
-    node = int(words[0]) * SLOT_CELLS
-    for k in range(1, len(words)):
-        if node >= 0:
-            node = _child(cells, node, int(bases[k]), SLOT_CELLS, words[k])
-    return node
-
-
 @kernel
 def distribution(scores: Floats, history: Ids, cells: Array, bases: Array, unseen: Floats) -> None:
     """Fill in every word's log10 probability after a history of fewer words than the order."""
@@ -55,7 +33,7 @@ def distribution(scores: Floats, history: Ids, cells: Array, bases: Array, unsee
     # What the orders above n add to a word that is last listed at order n.
     above = np.zeros(orders + 1, np.float64)
     for n in range(orders, 1, -1):
-        node = _node(cells, bases, history[orders - n :])
+        node = find_context(history, orders - n, len(history), cells, bases)
         contexts[n] = node
         above[n - 1] = above[n] + (floats[node + BACKOFF] if node >= 0 else unseen[n - 1])
     width = slot_cells(1, order)
@@ -139,7 +117,7 @@ def gap_scores(
             for i in range(active):
                 owners[i], nodes[i] = preceding[i, _FIRST], base + int(preceding[i, _SLOT]) * width
         else:
-            context = _node(cells, bases, tokens[gap - n + 1 : gap])
+            context = find_context(tokens, gap - n + 1, gap, cells, bases)
             if context < 0:
                 break
             for shorter in range(1, n):
@@ -192,7 +170,9 @@ def gap_scores(
                     listed_at[row] = n if j == 0 else listed_at[row]
                 if j < reach:
                     factors[row, j + 1] += floats[at(node + BACKOFF)]
-                    child = _child(cells, node, base, width, following) if j < extents[row] else -1
+                    child = (
+                        find_child(cells, node, base, width, following) if j < extents[row] else -1
+                    )
                     nodes[at(extended)], owners[at(extended)] = child, row
                     extended += int(child >= 0)
                     extents[row] = j if child < 0 else int(extents[row])

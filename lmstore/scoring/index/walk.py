@@ -17,8 +17,9 @@ from lmstore.scoring.index.layout import (
     home_of,
     slot_cells,
 )
+from lmstore.scoring.lookup import Row
 from lmstore.settings import MAX_ORDER
-from lmstore.text.sentences import close_sentence
+from lmstore.text.sentences import NO_SPACE_ID, close_sentence
 from lmstore.text.symbols import BOS_ID, BOUNDARY_ID, UNK_ID
 from lmstore.text.word_table import (
     BYTE_KINDS,
@@ -146,14 +147,55 @@ def score_text(
     blob: Bytes,
     offsets: Offsets,
 ) -> float:
-    """The log10 probability of tokens that white space separates, or NaN if there are none.
+    """The log10 probability of tokens that white space separates.
 
-    If `first_scored` is negative, each line is a sentence. Otherwise no markers are added, and
-    the tokens before that position are only history.
+    If `first_scored` is negative, each line is a sentence, and a blank text gives NaN. Otherwise
+    no markers are added, and the tokens before that position are only history.
     """
+    ids, scores, _ = _walk_text(
+        data, space_id, first_scored < 0, cells, bases, unseen, table, blob, offsets
+    )
+    total = np.nan if first_scored < 0 and not len(ids) else 0.0
+    for i in range(max(first_scored, 0), len(ids)):
+        if ids[i] != BOS_ID:
+            total += scores[i]
+    return float(total)
+
+
+@kernel
+def text_rows(
+    data: Bytes,
+    cells: Array,
+    bases: Array,
+    unseen: Floats,
+    table: Table,
+    blob: Bytes,
+    offsets: Offsets,
+) -> list[Row]:
+    ids, scores, lengths = _walk_text(
+        data, NO_SPACE_ID, False, cells, bases, unseen, table, blob, offsets
+    )
+    return [
+        (float(scores[i]), int(lengths[i]), bool(ids[i] == UNK_ID))
+        for i in range(len(ids))
+        if ids[i] != BOS_ID
+    ]
+
+
+@helper
+def _walk_text(
+    data: Bytes,
+    space_id: int,
+    as_sentences: bool,
+    cells: Array,
+    bases: Array,
+    unseen: Floats,
+    table: Table,
+    blob: Bytes,
+    offsets: Offsets,
+) -> tuple[Ids, Floats, Bytes]:
     size = len(data)
     ids = np.empty(2 * size + 3, np.int32)
-    as_sentences = first_scored < 0
     start, end, position = 0, int(as_sentences), 0
     while position <= size:
         kind = BYTE_KINDS[data[position]] if position < size else LINE_BYTE
@@ -173,8 +215,4 @@ def score_text(
     scores, lengths = np.empty(count, np.float64), np.empty(count, np.uint8)
     state = np.empty((_STATE_ROWS, min(count, _BLOCK) + MAX_ORDER + 1), np.int64)
     _walk(ids[:count], cells, cells.view(np.float32), bases, unseen, state, scores, lengths)
-    total = 0.0 if count else np.nan
-    for i in range(max(first_scored, 0), count):
-        if ids[i] != BOS_ID:
-            total += scores[i]
-    return float(total)
+    return ids[:count], scores, lengths
