@@ -1,79 +1,154 @@
 """Read files of n-gram counts as tables of `ngram` and `count`."""
 
+import logging
 import re
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lmstore.errors import InputError
-from lmstore.io.files import display_name, read_blocks
-from lmstore.io.sources import split_lines
-from lmstore.io.tables import read_parquet, table_format
-from lmstore.runtime.threads import ordered_map
+from lmstore.formats.count_lines import read_count_lines, whole_numbers
+from lmstore.io.dialects import HEADER_ROWS, starts_with_name
+from lmstore.io.files import display_name, peek, read_blocks
+from lmstore.io.record_sources import TableFile
+from lmstore.io.tables import table_format
+from lmstore.runtime.arrays import to_numpy
 from lmstore.settings import Reading
 from lmstore.text.symbols import ASCII_SPACE
 
+log = logging.getLogger("lmstore")
+
 _BLOCK = 2**22
-_COUNT = r" *\d{1,18}(?:\.0)?$"
-_HEADER = re.compile(r"\s*(n-?grams?|words?)\s+(count|frequency)[ \t]*(?=\n)", re.IGNORECASE)
+_COUNT_NAMES = ("count", "counts", "match_count", "frequency", "freq")
+_NGRAM_NAMES = ("ngram", "ngrams", "n-gram", "n-grams", "word", "words")
+_QUOTED = r'^"(?:[^"]|"")+"$'
 
 
 def read_count_file(path: Path, encoding: str) -> Iterator[pa.Table]:
-    name = display_name(path)
-    if table_format(path) == "parquet":
-        for table in read_parquet(path, Reading(keep_columns=True, batch_bytes=_BLOCK)):
-            yield _from_columns(table, name)
-        return
-    yield from ordered_map(partial(_from_lines, name), _line_blocks(path, encoding))
+    name, kind, blocks = display_name(path), table_format(path), None
+    if kind not in ("parquet", "jsonl"):
+        start, blocks = peek((block, False) for block in read_blocks(path, encoding, _BLOCK))
+        if not any(map(_is_header, start.split("\n")[:HEADER_ROWS])):
+            lines = read_count_lines((block for block, _ in blocks), name)
+            return _without_total(_unquoted(lines, name), name)
+    reading = Reading(encoding=encoding, keep_columns=True, batch_bytes=_BLOCK)
+    batches = TableFile(path, blocks).batches(reading, _COUNT_NAMES)
+    return _without_total(
+        (_from_columns(b.to_table(), name) for b in batches if len(b.lines)), name
+    )
 
 
-def _line_blocks(path: Path, encoding: str) -> Iterator[tuple[pa.Array, int, str]]:
-    """Lines, the number of the first, and what stands before the count."""
-    separator = ""
-    for text, utf8, first_line in read_blocks(path, encoding, _BLOCK):
-        header = _HEADER.match(text) if first_line == 1 else None
-        skipped = header[0].encode() if header else b""
-        lines = split_lines(b"\n" * skipped.count(b"\n") + utf8[len(skipped) :])
-        # Where there are tabs, a line without one, such as a title that ends in a year, is no count.
-        separator = separator or ("\t" if "\t" in text else " ")
-        yield lines, first_line, separator
-
-
-def _from_lines(name: str, block: tuple[pa.Array, int, str]) -> pa.Table:
-    lines, first_line, separator = block
-    trimmed = pc.ascii_trim(lines, ASCII_SPACE)
-    is_count = pc.match_substring_regex(trimmed, separator + _COUNT)
-    wrong = pc.and_not(pc.binary_length(trimmed).cast(pa.bool_()), is_count)
-    if (row := pc.index(wrong, True).as_py()) >= 0:
-        raise InputError(
-            f"{name}, line {first_line + row:,}: {lines[row].as_py()[:80]!r} is not words, a tab "
-            "and a whole number. For an ARPA file, leave out --counts."
-        )
-    parts = pc.split_pattern(trimmed.filter(is_count), separator, max_splits=1, reverse=True)
-    digits = pc.replace_substring(pc.ascii_ltrim(pc.list_element(parts, 1), " "), ".0", "")
-    return pa.table({"ngram": pc.list_element(parts, 0), "count": digits.cast(pa.int64())})
+def _is_header(line: str) -> bool:
+    """Whether it names the columns. With a number at its end, it is the count of those words."""
+    has_names = starts_with_name(line, _COUNT_NAMES) and starts_with_name(
+        line, (*_NGRAM_NAMES, "w1")
+    )
+    return has_names and not re.search(r"\W\d+\W*$", line)
 
 
 def _from_columns(table: pa.Table, name: str) -> pa.Table:
     """Takes the column `ngram`, or `w1`, `w2`, ... as the views have them."""
     columns = {
-        n.lower(): column for n, column in zip(table.column_names, table.columns, strict=True)
+        n.strip().lower(): column.combine_chunks()
+        for n, column in zip(table.column_names, table.columns, strict=True)
     }
-    words = [columns[n] for n in ["ngram"] if n in columns] or [
+    words = [columns[n] for n in _NGRAM_NAMES if n in columns][:1] or [
         columns[f"w{i}"] for i in range(1, len(columns) + 1) if f"w{i}" in columns
     ]
     try:
-        texts = [column.cast(pa.string()).fill_null("") for column in words]
-        counts = columns["count"].cast(pa.int64())
-        ngrams = pc.binary_join_element_wise(*texts, " ") if texts else columns["ngram"]
-    except (KeyError, pa.ArrowException):
+        written = next(columns[n] for n in _COUNT_NAMES if n in columns)
+        counts, texts = whole_numbers(written), list(map(_as_text, words))
+        ngrams = pc.binary_join_element_wise(texts[0], *texts[1:], " ")
+    except (StopIteration, IndexError, pa.ArrowException):
         raise InputError(
             f"{name} needs the text column ngram, or w1, w2, ..., and whole numbers in the column "
             f"count. It has: {', '.join(table.column_names)}."
         ) from None
-    if counts.null_count or (pc.min(counts).as_py() or 0) < 0:
-        raise InputError(f"{name} has a count that is missing or negative.")
+    if (row := pc.index(counts.is_null(), True).as_py()) >= 0:
+        raise InputError(
+            f"{name}: the count of {ngrams[row].as_py()[:80]!r} is {written[row].as_py()!r}, not a "
+            "whole number from 0 up."
+        )
+    # Only the last columns may be empty, where the n-gram is shorter than others.
+    is_filled = np.array(
+        [pc.not_equal(pc.ascii_trim(text, ASCII_SPACE), "") for text in texts], bool
+    )
+    if (has_gap := ~is_filled[0] | (is_filled[1:] & ~is_filled[:-1]).any(axis=0)).any():
+        row = int(has_gap.argmax())
+        raise InputError(
+            f"{name}: a word is missing from {ngrams[row].as_py()[:80]!r}, whose count is "
+            f'{counts[row]}. pandas reads "null" and "nan" as missing, unless keep_default_na=False.'
+        )
     return pa.table({"ngram": ngrams, "count": counts})
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_nested(column.type):
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
+    return column.cast(pa.string()).fill_null("")
+
+
+def _unquoted(tables: Iterator[pa.Table], name: str) -> Iterator[pa.Table]:
+    """A quote is an ordinary word, unless the first ones show that a CSV writer put them there.
+
+    It quotes every n-gram, as R does, or just those that hold a quote, as pandas does.
+    """
+    is_quoted = None
+    for table in tables:
+        ngrams = table["ngram"]
+        with_quotes = (
+            ngrams[:0] if is_quoted is False else ngrams.filter(pc.match_substring(ngrams, '"'))
+        )
+        if not len(with_quotes):
+            yield table
+            continue
+        is_proper = pc.match_substring_regex(with_quotes, _QUOTED)
+        if is_quoted is None:
+            has_need = (
+                len(with_quotes) == len(table)
+                or pc.all(pc.match_substring(with_quotes, '""')).as_py()
+            )
+            is_quoted = bool(has_need and pc.all(is_proper).as_py())
+        if is_quoted and (row := pc.index(is_proper, False).as_py()) >= 0:
+            raise InputError(
+                f"{name} starts with quoted n-grams, but the quotes in "
+                f"{with_quotes[row].as_py()[:80]!r} do not pair up. Write all lines one way."
+            )
+        if is_quoted:
+            ngrams = pc.replace_substring(
+                pc.replace_substring_regex(ngrams, '^"|"$', ""), '""', '"'
+            )
+        yield table.set_column(0, "ngram", ngrams)
+
+
+def _without_total(tables: Iterator[pa.Table], name: str) -> Iterator[pa.Table]:
+    """A row named Total is no word if it holds the sum of all the others."""
+    held, total = [], 0.0
+    for table in tables:
+        total += to_numpy(table["count"]).sum(dtype=np.float64)
+        # It can only be first or last, so only the rows at a table's edges wait for the sum.
+        if len(table) and _is_total(table[:1]):
+            held.append(table[:1])
+            table = table[1:]  # noqa: PLW2901
+        ends_in_total = len(table) and _is_total(table[-1:])
+        held += [table[-1:]] * ends_in_total
+        yield table[: len(table) - ends_in_total]
+    for row in held:
+        if 2 * row["count"][0].as_py() == total:
+            log.warning(
+                "%s: left out the row %r, the sum of the others.", name, row["ngram"][0].as_py()
+            )
+        else:
+            yield row
+
+
+def _is_total(row: pa.Table) -> bool:
+    return row["ngram"][0].as_py().strip(ASCII_SPACE + ":").lower() in (
+        "total",
+        "totals",
+        "grand total",
+        "sum",
+    )

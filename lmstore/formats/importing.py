@@ -42,7 +42,7 @@ def import_counts(
 ) -> None:
     name = display_name(path)
     words, levels = sort_counts(
-        read_count_file(path, encoding), name, VocabularyRule(), draft.workspace
+        read_count_file(path, encoding), name, VocabularyRule(), draft.workspace, is_foreign=True
     )
     _warn_of_misfit(words, tokenizer)
     recipe = Recipe.new(DEFAULT_MODEL, method, len(levels), param, is_default=True)

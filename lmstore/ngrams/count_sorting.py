@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from lmstore.errors import InputError
+from lmstore.ngrams.markers import keep_within_sentences, respell_markers
 from lmstore.ngrams.sorting import Entries, Sorter
 from lmstore.ngrams.trie import Level, context_blocks, row_blocks, word_columns
 from lmstore.ngrams.vocabulary import VocabularyRule, choose_vocabulary
@@ -33,6 +34,8 @@ from lmstore.text.symbols import BOS_ID, EOS_ID, SPECIAL_WORDS
 log = logging.getLogger("lmstore")
 
 _LARGEST_TOTAL = 2**62
+# Tools that keep counts as logarithms print about six correct digits.
+ROUNDING_SHARE = 1e-5
 
 
 def sort_counts(
@@ -41,14 +44,18 @@ def sort_counts(
     rule: VocabularyRule,
     workspace: Workspace,
     order: int = 0,
+    is_foreign: bool = False,
 ) -> tuple[pa.Array, list[Level]]:
-    """The vocabulary and the trie, of at least the given order."""
-    words, orders = _number_words(tables, name, rule, workspace, order)
+    """The vocabulary and the trie, of at least the given order.
+
+    Counts that are foreign may have sentence markers as other toolkits write them.
+    """
+    words, orders = _number_words(tables, name, rule, workspace, order, is_foreign)
+    if is_foreign:
+        keep_within_sentences(orders, workspace)
     totals = [_total(entries.fields[0], name) for entries in orders]
     if not any(totals):
         raise InputError(f"There are no counts in {name}.")
-    for entries in orders[1:]:
-        _refuse_inner_markers(entries.ids, words, name)
     unigrams = np.zeros(len(words), np.int64)
     np.add.at(unigrams, orders[0].ids[:, 0], orders[0].fields[0])
     sorter = Sorter(orders, len(words), [0], _add_repeats, workspace)
@@ -72,7 +79,12 @@ def sort_counts(
 
 
 def _number_words(
-    tables: Iterable[pa.Table], name: str, rule: VocabularyRule, workspace: Workspace, order: int
+    tables: Iterable[pa.Table],
+    name: str,
+    rule: VocabularyRule,
+    workspace: Workspace,
+    order: int,
+    is_foreign: bool,
 ) -> tuple[pa.Array, list[Entries]]:
     """Each table numbers its own words at first, so that tables need not wait for each other."""
     columns = [
@@ -94,6 +106,8 @@ def _number_words(
             order = max(order, n)
         word_lists.append(own_words)
         weights.append(own_weights)
+    if is_foreign:
+        word_lists[1:] = respell_markers(word_lists[1:])
     words, word_ids = _choose_words(word_lists, np.concatenate(weights), rule)
     starts = offsets_of(np.array(list(map(len, word_lists))))
     orders = [_entries(n, *pair) for n, pair in enumerate(columns[: max(order, 1)], 1)]
@@ -141,18 +155,6 @@ def _total(counts: Array, name: str) -> int:
     return int(total)
 
 
-def _refusal(ids: Iterable[int], words: pa.Array, name: str, problem: str) -> InputError:
-    return InputError(f"{name}: {' '.join(words[int(i)].as_py() for i in ids)!r} {problem}")
-
-
-def _refuse_inner_markers(ids: Array, words: pa.Array, name: str) -> None:
-    for rows in row_blocks(len(ids)):
-        misplaced = (ids[rows, 1:] == BOS_ID) | (ids[rows, :-1] == EOS_ID)
-        if misplaced.any():
-            problem = "has a sentence marker inside it. Count with one <s> and one </s> a sentence."
-            raise _refusal(ids[rows][misplaced.any(axis=1).argmax()], words, name, problem)
-
-
 def _add_repeats(entries: Entries, is_first: Array) -> list[Array]:
     return [np.add.reduceat(entries.fields[0], np.flatnonzero(is_first))]
 
@@ -161,7 +163,7 @@ def _derive(
     sorter: Sorter, n: int, counts: Array, longer: Array, words: pa.Array, name: str
 ) -> None:
     """Fill in the counts of order n that are 0, and check the others."""
-    level, workspace, derived = sorter.levels[n], sorter.workspace, 0
+    level, workspace, derived, raised = sorter.levels[n], sorter.workspace, 0, 0
     before = workspace.zeros(len(counts), np.int64)
     for rows in row_blocks(0 if counts.all() else len(level)):
         np.add.at(before, sorter.suffixes[n][rows], longer[rows])
@@ -169,17 +171,23 @@ def _derive(
     for block in context_blocks(level) if len(counts) else ():
         own = counts[block.contexts]
         after = np.diff(offsets_of(longer[block.rows])[block.starts(level)])
-        if (is_rarer := (own > 0) & (own < after)).any():
+        if (is_rarer := (own > 0) & (own < after * (1 - ROUNDING_SHARE))).any():
             row = block.contexts.start + int(is_rarer.argmax())
             ids = np.concatenate(word_columns(sorter.levels[:n], slice(row, row + 1)))
-            problem = (
-                "has a lower count than the n-grams that extend it. Are these from one corpus?"
+            raise InputError(
+                f"{name}: {' '.join(words[int(i)].as_py() for i in ids)!r} has a lower count than the "
+                "n-grams that extend it. Are these from one corpus?"
             )
-            raise _refusal(ids, words, name, problem)
         missing = np.flatnonzero(own == 0)
         own[missing] = np.maximum(after[missing], before[block.contexts][missing])
         derived += int(np.count_nonzero(own[missing]))
+        raised += int(np.count_nonzero(own < after))
+        np.maximum(own, after, out=own)
         workspace.release_pages()
+    if raised:
+        log.warning(
+            "Raised %s rounded counts of %d-grams to the sum of their extensions.", f"{raised:,}", n
+        )
     if derived:
         log.warning(
             "Derived %s %d-grams from longer ones. Occurrences that no longer n-gram covers, as in "

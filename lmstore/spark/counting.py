@@ -14,10 +14,9 @@ from lmstore.building.counts import Counts
 from lmstore.building.ingestion import Counter, Plan
 from lmstore.building.pruning import Pruning
 from lmstore.errors import InputError, LmstoreError, UsageError
-from lmstore.formats.count_files import read_count_file
 from lmstore.io.files import is_plain_utf8, list_files
 from lmstore.io.record_sources import IN_MEMORY
-from lmstore.io.tables import table_format
+from lmstore.io.tables import read_parquet, table_format
 from lmstore.ngrams.count_sorting import sort_counts
 from lmstore.runtime.workspace import Workspace
 from lmstore.settings import Reading, is_spark_frame
@@ -27,6 +26,7 @@ from lmstore.spark.session import by_position, spark_session
 from lmstore.storage.ledger import Source, no_text_in, refuse_repeats
 
 _FEWEST_TASKS = 16
+_BATCH_BYTES = 2**22
 
 
 def spark_counter(
@@ -53,7 +53,8 @@ def spark_counter(
             )
             kept = summed.toDF("n", "ngram", "count").where(f"count > {limit}")
             parts = _hand_over(kept.sortWithinPartitions("n", "ngram"), folder)
-        tables = chain.from_iterable(read_count_file(part, "utf-8") for part in parts)
+        whole_rows = Reading(keep_columns=True, batch_bytes=_BATCH_BYTES)
+        tables = chain.from_iterable(read_parquet(part, whole_rows) for part in parts)
         words, levels = sort_counts(tables, "the corpus", plan.rule, workspace, plan.order)
         return Counts(words, levels, plan.tokenizer, plan.rule.is_closed, sources)
 

@@ -90,7 +90,6 @@ def test_thresholded_counts_give_a_valid_model(make, tmp_path, method):
     [
         ("a\t2\n\nb\t1.5\n", "line 3"),
         ("a\t1\na b\t2\n", "'a' has a lower count"),
-        ("<s> <s> a\t1\n", "marker inside"),
         ("Counts of 2024\na\t1.0\n", "line 1"),
         ("\n", "no counts"),
         ("a " * 21 + "\t1", "limit of 20"),
