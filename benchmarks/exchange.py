@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import numpy as np
+import pandas as pd
 from accuracy import kenlm_scores
 from harness import Bench, lines, row, table
 
@@ -31,6 +32,8 @@ def measure(bench: Bench) -> None:
         "",
         f"{10 ** -kenlm_scores(bench.kenlm('pruned'), test).mean():.4f}",
     )
+
+    _cutoffs(bench, store, test)
 
     wiki = bench.store("wiki", bench.wikitext("train"), "--tokenizer", "whitespace")
     joined = [bench.books("dev.tok"), bench.wikitext("dev")]
@@ -67,6 +70,23 @@ def measure(bench: Bench) -> None:
         )
         row(f"Our export, {name}", f"KenLM differs by at most {gap.max():.1e} per token")
     _irstlm(bench, lines(small)[:20_000], test[:2000])
+
+
+def _cutoffs(bench: Bench, store: lmstore.Store, test: list[str]) -> None:
+    table(
+        "Counts of `small.tok` with a cut-off: perplexity on `test.tok`",
+        "Dropped, per order",
+        "By `import`",
+        "By `prune --counts`",
+    )
+    store.export(path := bench.work / "counts.parquet")
+    counts = pd.read_parquet(path)
+    for limits in ([0, 0, 1], [0, 1, 2], [0, 40]):
+        counts[counts["count"] > np.take(limits, counts.n - 1, mode="clip")].to_parquet(path)
+        imported = lmstore.import_file(path, bench.work / "copy.duckdb", replace=True).model()
+        name = ",".join(map(str, limits))
+        models = imported, store.prune(name, counts=limits)
+        row(f"`{name}`", *(f"{lm.perplexity(test).perplexity:.4f}" for lm in models))
 
 
 def _irstlm(bench: Bench, train: list[str], test: list[str]) -> None:
