@@ -16,6 +16,7 @@ SUITES = (
     "in_sql",
     "methods",
     "exchange",
+    "binaries",
     "tasks",
     "serving",
     "neural",

@@ -59,7 +59,8 @@ def ingest(
 
 def import_(
     file: Annotated[
-        Path, Argument(help="An ARPA or counts file, plain or compressed. - is standard input.")
+        Path,
+        Argument(help="An ARPA, KenLM or counts file, plain or compressed. - is standard input."),
     ],
     db: o.Db = o.STORE,
     counts: o.Counts = False,
@@ -73,7 +74,7 @@ def import_(
     replace: o.Replace = False,
     format: o.Format = "table",
 ) -> None:
-    """Make a store from an ARPA model or from n-gram counts."""
+    """Make a store from an ARPA model, a KenLM binary or n-gram counts."""
     given = o.keywords(lmstore.import_file, locals(), param=o.parameters(param))
     _build_and_summarize(lambda: lmstore.import_file(file, db, **given), format)
 

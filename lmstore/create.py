@@ -94,28 +94,27 @@ def import_file(
     temp_dir: PathLike | None = None,
     replace: bool = False,
 ) -> Store:
-    """Make a store from an ARPA file or, with `counts`, from n-gram counts.
+    """Make a store from an ARPA file, a KenLM binary or, with `counts`, from n-gram counts.
 
     A `.tsv` or `.parquet` file is taken for counts. This is the command `import`.
     """
-    from lmstore.formats.importing import import_arpa, import_counts
+    from lmstore.formats.importing import holds_counts, import_counts, import_model
     from lmstore.io.files import list_files
-    from lmstore.io.tables import table_format
     from lmstore.storage.writing import write_store
 
     path, splitter = Path(file), find_tokenizer(tokenizer, keep_case)
     list_files([path])
-    counts = counts or table_format(path) is not None
+    counts = counts or holds_counts(path)
     if not counts and (smoothing or param):
         raise UsageError(
-            "An ARPA model is already smoothed. --smoothing and --param are for --counts."
+            "An ARPA or KenLM model is already smoothed. --smoothing and --param are for --counts."
         )
     method = find_method(smoothing or DEFAULT_METHOD)
     with write_store(Path(db), _mode(replace), Resources(memory, temp_dir)) as draft:
         if counts:
             import_counts(draft, path, splitter, encoding, method, param or {})
         else:
-            import_arpa(draft, path, splitter, encoding)
+            import_model(draft, path, splitter, encoding)
     return Store(db)
 
 

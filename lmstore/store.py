@@ -155,7 +155,10 @@ class Store(OpenStore):
         memory: Size = None,
         temp_dir: PathLike | None = None,
     ) -> None:
-        """Write a model as ARPA or, with `counts` or to `.tsv` or `.parquet`, the n-gram counts."""
+        """Write a model as ARPA or, with `counts` or to `.tsv` or `.parquet`, the n-gram counts.
+
+        To `.bin`, `.binary` or `.klm`, the model goes in KenLM's probing format.
+        """
         from lmstore.formats.export import export_file
 
         export_file(self.stored((model, None)), Path(file), counts, Resources(memory, temp_dir))

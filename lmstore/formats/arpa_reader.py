@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, groupby
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from lmstore.errors import InputError
 from lmstore.formats.export import LOG10_OF_ZERO
-from lmstore.io.files import TextBlock, display_name, read_blocks
+from lmstore.io.files import TextBlock, as_blocks
 from lmstore.ngrams.sorting import Entries
 from lmstore.ngrams.vocabulary import unite_vocabularies
 from lmstore.runtime.arrays import (
@@ -41,7 +40,6 @@ from lmstore.text.word_table import (
     scan_word,
 )
 
-_BLOCK = 2**22
 # Prose before the header may quote `\data\`, but not with real counts and a section after it.
 _HEADER = re.compile(
     r"^[ \t]*\\data\\\s*?\n((?:\s*ngram[ \t]+\d{1,9}[ \t]*=[ \t]*\d{1,18}[ \t]*\n)+)(?=\s*\\1-grams:)",
@@ -78,8 +76,9 @@ class _Piece:
         return self.utf8.decode().split("\n")
 
 
-def read_arpa(path: Path, encoding: str, workspace: Workspace) -> Arpa:
-    name, blocks = display_name(path), read_blocks(path, encoding, _BLOCK)
+def read_arpa(chunks: Iterator[bytes], name: str, encoding: str, workspace: Workspace) -> Arpa:
+    """The first chunk must hold the whole header."""
+    blocks = as_blocks(chunks, name, encoding)
     promised, rest = _read_header(next((block.text for block in blocks), ""), name)
     pieces = _pieces(chain([rest], blocks), len(promised), name)
     sections = groupby(pieces, lambda piece: piece.n)
@@ -106,8 +105,7 @@ def _read_header(block: str, name: str) -> tuple[list[int], TextBlock]:
     if not header:
         raise InputError(
             f"{name}, line 1: there is no ARPA header (\\data\\, `ngram 1=...`, \\1-grams:). For "
-            "n-gram counts add --counts, and for text use `lmstore ingest`. A KenLM binary file "
-            "cannot be read; import the ARPA file that it was built from."
+            "n-gram counts add --counts, and for text use `lmstore ingest`."
         )
     counts = [(int(n), int(count)) for n, count in re.findall(r"(\d+)\s*=\s*(\d+)", header[1])]
     line = block.count("\n", 0, header.end()) + 1

@@ -1,5 +1,6 @@
-"""Write a model as ARPA, or the counts as text or Parquet."""
+"""Write a model as ARPA or as a KenLM binary, or the counts as text or Parquet."""
 
+import logging
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -11,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lmstore.errors import UsageError
+from lmstore.formats.kenlm.writer import write_probing
 from lmstore.io.outputs import open_output, write_parquet
-from lmstore.io.tables import table_format
+from lmstore.io.tables import COMPRESSED, table_format
 from lmstore.ngrams.phrases import TEXT_ROWS, count_tables, phrases_of, text_scalar
 from lmstore.ngrams.trie import Level, NgramValues, row_blocks, word_columns
 from lmstore.runtime.arrays import Array, string_parts, to_arrow
@@ -23,14 +25,44 @@ from lmstore.settings import Resources
 from lmstore.storage.reading import fill_unlisted, read_levels, read_model
 from lmstore.text.symbols import BOS_ID
 
+log = logging.getLogger("lmstore")
+
 # ARPA has no minus infinity. By convention <s> gets -99. A true zero gets a value of its own, so
 # that reading the file back can restore it.
 LOG10_OF_START, LOG10_OF_ZERO = -99, -999
 
+_KENLM_SUFFIXES = (".bin", ".binary", ".klm")
+_KENLM_MAX_ORDER = 6
 
-def write_arpa(file: IO[bytes], model: StoredModel, workspace: Workspace) -> None:
+
+def _finite_model(
+    model: StoredModel, workspace: Workspace
+) -> tuple[list[Level], list[NgramValues]]:
+    """With a value for every row, and none that other tools refuse."""
     levels, values = read_model(model.snapshot, model.entry, workspace)
     fill_unlisted(levels, values, model.lookup.ngram_scores)
+    for level, numbers in zip(levels, values, strict=True):
+        for rows in row_blocks(len(level)):
+            log10_probs, log10_backoffs = numbers.log10_probs[rows], numbers.log10_backoffs[rows]
+            log10_probs[level.words[rows] == BOS_ID] = LOG10_OF_START
+            # Rounding can leave a certain word a hair above 0, which KenLM refuses.
+            np.clip(log10_probs, LOG10_OF_ZERO, 0, out=log10_probs)
+            np.maximum(log10_backoffs, LOG10_OF_ZERO, out=log10_backoffs)
+            workspace.release_pages()
+    return levels, values
+
+
+def write_binary(file: IO[bytes], model: StoredModel, workspace: Workspace) -> None:
+    if model.order > _KENLM_MAX_ORDER:
+        log.warning(
+            "KenLM reads orders above %d only if it was compiled with a higher KENLM_MAX_ORDER.",
+            _KENLM_MAX_ORDER,
+        )
+    write_probing(file, model.words, *_finite_model(model, workspace), workspace)
+
+
+def write_arpa(file: IO[bytes], model: StoredModel, workspace: Workspace) -> None:
+    levels, values = _finite_model(model, workspace)
     counts = "".join(f"ngram {n}={len(level)}\n" for n, level in enumerate(levels, 1))
     file.write(f"\\data\\\n{counts}".encode())
     for n, numbers in enumerate(values, 1):
@@ -45,11 +77,7 @@ def write_arpa(file: IO[bytes], model: StoredModel, workspace: Workspace) -> Non
 def _arpa_lines(
     words: pa.Array, levels: list[Level], values: NgramValues, rows: slice
 ) -> memoryview:
-    columns = word_columns(levels, rows)
-    log10_probs = values.log10_probs[rows].copy()
-    log10_probs[columns[-1] == BOS_ID] = LOG10_OF_START
-    # Rounding can leave a certain word a hair above 0, which KenLM refuses.
-    fields = [_decimal(np.minimum(log10_probs, 0)), phrases_of(words, columns)]
+    fields = [_decimal(values.log10_probs[rows]), phrases_of(words, word_columns(levels, rows))]
     if len(values.log10_backoffs):
         fields.append(_decimal(values.log10_backoffs[rows]))
     return _lines(fields)
@@ -57,7 +85,7 @@ def _arpa_lines(
 
 def _decimal(numbers: Array) -> pa.Array:
     """The shortest digits that read back as the same 32-bit number."""
-    return to_arrow(np.maximum(numbers, np.float32(LOG10_OF_ZERO))).cast(pa.large_string())
+    return to_arrow(numbers).cast(pa.large_string())
 
 
 def _lines(fields: list[pa.Array]) -> memoryview:
@@ -73,6 +101,11 @@ def write_count_lines(file: IO[bytes], tables: Iterator[pa.Table]) -> None:
         )
 
 
+def _names_binary(path: Path) -> bool:
+    inner = Path(path.stem) if path.suffix.lower() in COMPRESSED else path
+    return inner.suffix.lower() in _KENLM_SUFFIXES
+
+
 def export_file(model: StoredModel, path: Path, counts: bool, resources: Resources) -> None:
     snapshot, kind = model.snapshot, table_format(path)
     if counts or kind:
@@ -81,7 +114,7 @@ def export_file(model: StoredModel, path: Path, counts: bool, resources: Resourc
             raise UsageError(f"Cannot export to {path.name}. Counts go to .tsv or .parquet.")
     else:
         model.entry.require_probabilities(
-            "be written as ARPA, which has no weight for unseen contexts"
+            "be written as ARPA or for KenLM, which have no weight for unseen contexts"
         )
     folder = Path(resources.temp_dir or tempfile.gettempdir())
     workspace = Workspace(Budget.of(resources.memory), folder)
@@ -90,7 +123,7 @@ def export_file(model: StoredModel, path: Path, counts: bool, resources: Resourc
         open_output(path, [snapshot.path]) as file,
     ):
         if not (counts or kind):
-            write_arpa(file, model, workspace)
+            (write_binary if _names_binary(path) else write_arpa)(file, model, workspace)
             return
         tables = count_tables(
             model.words, read_levels(snapshot, snapshot.catalog.order, workspace), workspace

@@ -1,18 +1,23 @@
-"""Make a store from an ARPA file or a file of counts."""
+"""Make a store from an ARPA file, a KenLM binary or a file of counts."""
 
 import logging
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 
 from lmstore.building.counts import Counts, write_counts
 from lmstore.building.recipes import Recipe
-from lmstore.formats.arpa_reader import read_arpa
+from lmstore.formats.arpa_reader import Arpa, read_arpa
 from lmstore.formats.arpa_sorting import sort_entries
 from lmstore.formats.count_files import read_count_file
-from lmstore.io.files import display_name
+from lmstore.formats.kenlm.layout import MAGIC
+from lmstore.formats.kenlm.reader import read_binary
+from lmstore.io.files import display_name, is_stream, read_chunks
+from lmstore.io.tables import table_format
 from lmstore.ngrams.count_sorting import sort_counts
 from lmstore.ngrams.vocabulary import VocabularyRule
+from lmstore.runtime.workspace import Workspace
 from lmstore.settings import DEFAULT_MODEL
 from lmstore.smoothing.methods import Method
 from lmstore.smoothing.parameters import Given
@@ -23,11 +28,26 @@ from lmstore.text.tokenizers import Tokenizer
 
 log = logging.getLogger("lmstore")
 
+_CHUNK_BYTES = 2**22
 _SAMPLED_WORDS = 1000
 
 
-def import_arpa(draft: Draft, path: Path, tokenizer: Tokenizer, encoding: str) -> None:
-    arpa = read_arpa(path, encoding, draft.workspace)
+def holds_counts(path: Path) -> bool:
+    """By its name, unless its content is a KenLM binary."""
+    if table_format(path) is None:
+        return False
+    return is_stream(path) or next(read_chunks(path, len(MAGIC)), b"") != MAGIC
+
+
+def read_model_file(path: Path, encoding: str, workspace: Workspace) -> Arpa:
+    chunks = read_chunks(path, _CHUNK_BYTES)
+    first = next(chunks, b"")
+    read = read_binary if first.startswith(MAGIC) else read_arpa
+    return read(chain([first], chunks), display_name(path), encoding, workspace)
+
+
+def import_model(draft: Draft, path: Path, tokenizer: Tokenizer, encoding: str) -> None:
+    arpa = read_model_file(path, encoding, draft.workspace)
     levels, values = sort_entries(arpa, display_name(path), draft.workspace)
     arpa.orders.clear()
     for note in arpa.notes:

@@ -60,7 +60,7 @@ def is_stream(path: Path) -> bool:
 def is_plain_utf8(path: Path, encoding: str) -> bool:
     """Whether its lines can be read from the middle."""
     with _opened(path) as (content, raw):
-        return content is raw and codecs.lookup(_encoding_of(raw.read(4), encoding)).name == "utf-8"
+        return content is raw and codecs.lookup(encoding_of(raw.read(4), encoding)).name == "utf-8"
 
 
 class TextBlock(NamedTuple):
@@ -77,7 +77,16 @@ Blocks: TypeAlias = Iterator[tuple[TextBlock, bool]]
 
 def read_blocks(path: Path, encoding: str, size: int) -> Iterator[TextBlock]:
     """The file in blocks of about `size` bytes, with line ends read as LF."""
-    blocks = _decoded(_read_bytes(path, size, eager=False), display_name(path), encoding)
+    return as_blocks(read_chunks(path, size), display_name(path), encoding)
+
+
+def read_chunks(path: Path, size: int) -> Iterator[bytes]:
+    """The decompressed bytes. Only the last chunk is shorter than `size`."""
+    return (data for data, _ in _read_bytes(path, size, eager=False))
+
+
+def as_blocks(chunks: Iterator[bytes], name: str, encoding: str) -> Iterator[TextBlock]:
+    blocks = _decoded(((data, False) for data in chunks), name, encoding)
     return (block for block, _ in with_lf(blocks))
 
 
@@ -164,7 +173,7 @@ def _read_ready(pipe: io.BufferedReader, size: int) -> tuple[bytes, bool]:
     return b"".join(parts), False
 
 
-def _encoding_of(head: bytes, given: str) -> str:
+def encoding_of(head: bytes, given: str) -> str:
     try:
         "a".encode(given)
     except LookupError:
@@ -176,7 +185,7 @@ def _encoding_of(head: bytes, given: str) -> str:
 
 def _decoded(chunks: Iterator[tuple[bytes, bool]], name: str, encoding: str) -> Blocks:
     first = next(chunks, (b"", False))
-    encoding = _encoding_of(first[0], encoding)
+    encoding = encoding_of(first[0], encoding)
     _require_text(first[0][:_HEAD_BYTES], name, encoding)
     decoder = codecs.getincrementaldecoder(encoding)()
     unfinished: list[str] = []

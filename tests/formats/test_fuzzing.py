@@ -12,10 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import CATS, EXAMPLE, LMSTORE, contents
 from test_arpa import ARPA
+from test_kenlm_binaries import FILES as KENLM_FILES
 
 import lmstore
-from lmstore.formats.arpa_reader import read_arpa
 from lmstore.formats.arpa_sorting import sort_entries
+from lmstore.formats.importing import read_model_file
+from lmstore.formats.kenlm.reader import read_binary
 from lmstore.runtime.budget import Budget
 from lmstore.runtime.workspace import Workspace
 
@@ -59,9 +61,36 @@ def test_the_arpa_parser(tmp_path, monkeypatch):
     for _ in range(1500):
         (tmp_path / "a.arpa").write_bytes(damaged(ARPA, rng))
         with suppress(lmstore.InputError):
-            sort_entries(read_arpa(tmp_path / "a.arpa", "utf-8", workspace), "a.arpa", workspace)
+            sort_entries(
+                read_model_file(tmp_path / "a.arpa", "utf-8", workspace), "a.arpa", workspace
+            )
             loaded += 1
     assert 50 < loaded < 1400
+
+
+def test_the_reader_of_kenlm_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("LMSTORE_JIT", "never")
+    rng, workspace, loaded = random.Random(0), Workspace(Budget.of(), tmp_path), 0
+    files = [path.read_bytes() for path in sorted(KENLM_FILES.glob("*.bin"))]
+    for _ in range(400):
+        data = bytearray(rng.choice(files))
+        # Half of the changes go to the header, whose numbers are sizes.
+        start = rng.randrange(*rng.choice([(88, 152), (0, len(data))]))
+        size = rng.choice([1, 1, 4, 8, 200])
+        data[start : start + size] = rng.choice(
+            [
+                bytes([data[start] ^ 1 << rng.randrange(8)]),
+                bytes(size),
+                b"\xff" * size,
+                rng.randbytes(size),
+            ]
+        )
+        with suppress(lmstore.InputError):
+            arpa = read_binary(iter([bytes(data)]), "a.bin", "utf-8", workspace)
+            assert all(0 <= o.ids.min() <= o.ids.max() < len(arpa.words) for o in arpa.orders)
+            sort_entries(arpa, "a.bin", workspace)
+            loaded += 1
+    assert 20 < loaded < 200
 
 
 def test_the_count_parser(cats, tmp_path):

@@ -1,0 +1,1 @@
+"""KenLM's binary files: all six kinds are read, and the probing kind is written."""

@@ -1,0 +1,92 @@
+"""Find the words of bigrams from their keys, without trying every pair of a large vocabulary.
+
+Both factors of the hash are odd, so they have inverses: a key and one word give the other word,
+and a wrong guess gives a number far outside the vocabulary. Most bigrams hold a common word, so the
+guesses go by falling probability.
+"""
+
+import numpy as np
+
+from lmstore.formats.kenlm.hashing import SUFFIX_FACTOR, WORD_FACTOR, suffix_term, word_term
+from lmstore.ngrams.sorting import Entries
+from lmstore.ngrams.trie import row_blocks
+from lmstore.runtime.arrays import Array
+from lmstore.runtime.compiling import at, helper, kernel_without_allocation
+from lmstore.runtime.workspace import Workspace
+
+_SUFFIX_INVERSE, _WORD_INVERSE = (
+    np.uint64(pow(int(factor), -1, 2**64)) for factor in (SUFFIX_FACTOR, WORD_FACTOR)
+)
+_GUESSES = 256
+_KEYS_AT_ONCE = 2**15
+_SUM_TOLERANCE = 1e-5
+
+
+def solve_bigrams(keys: Array, log10_probs: Array, workspace: Workspace) -> Array:
+    """Two word ids for each key, or two times -1. `log10_probs` are those of the words."""
+    size = len(log10_probs)
+    guesses = np.resize(np.argsort(-log10_probs), size + -size % _GUESSES)
+    terms = word_term(guesses), suffix_term(guesses)
+    fixed = size, guesses, *terms, *(term.astype(np.uint32) for term in terms)
+    ids = workspace.zeros(2 * len(keys), np.int32).reshape(-1, 2)
+    solve = _solve.specialized(keys, ids, *fixed)
+    blocks = row_blocks(len(keys), _KEYS_AT_ONCE)
+    workspace.run("Recovering 2-grams", lambda rows: solve(keys[rows], ids[rows], *fixed), blocks)
+    return ids
+
+
+@kernel_without_allocation
+def _solve(
+    keys: Array,
+    ids: Array,
+    size: int,
+    guesses: Array,
+    as_first: Array,
+    as_second: Array,
+    low_as_first: Array,
+    low_as_second: Array,
+) -> None:
+    for i in range(len(keys)):
+        ids[i, 0] = ids[i, 1] = -1
+        for start in range(0, len(guesses), _GUESSES):
+            if _least_solution(keys[i], low_as_first, low_as_second, start) > size:
+                continue
+            for g in range(start, start + _GUESSES):
+                second = (keys[i] ^ as_first[at(g)]) * _SUFFIX_INVERSE
+                first = (keys[i] ^ as_second[at(g)]) * _WORD_INVERSE - np.uint64(1)
+                if second < np.uint64(size):
+                    ids[i, 0], ids[i, 1] = guesses[g], second
+                    break
+                if first < np.uint64(size):
+                    ids[i, 0], ids[i, 1] = first, guesses[g]
+                    break
+            if ids[i, 0] >= 0:
+                break
+
+
+@helper
+def _least_solution(key: np.uint64, as_first: Array, as_second: Array, start: int) -> int:
+    """The same on the low 32 bits alone, where the CPU tries many guesses in one instruction."""
+    low, least = np.uint32(key), np.uint32(0xFFFFFFFF)
+    for g in range(_GUESSES):
+        second = np.uint32((low ^ as_first[at(start + g)]) * np.uint32(_SUFFIX_INVERSE))
+        first = np.uint32((low ^ as_second[at(start + g)]) * np.uint32(_WORD_INVERSE))
+        least = min(least, first, second)
+    return int(least)
+
+
+@np.errstate(all="ignore")  # a damaged file may hold any number
+def unbalanced_words(unigrams: Entries, is_start: Array, ids: Array, log10_probs: Array) -> Array:
+    """Whether the probabilities after each word fail to sum to 1, given these bigrams.
+
+    Among a million words, a few keys fit a second pair. If that one was found first, the true
+    bigram is missing, and this shows after which word.
+    """
+    probs, backoffs = (10 ** values.astype(np.float64) for values in unigrams.fields)
+    probs[is_start] = 0
+    sums = backoffs * probs.sum()
+    for rows in row_blocks(len(ids)):
+        firsts, seconds = ids[rows].T
+        gains = 10 ** log10_probs[rows].astype(np.float64) - backoffs[firsts] * probs[seconds]
+        np.add.at(sums, firsts, gains)
+    return ~np.isclose(sums, 1, rtol=0, atol=_SUM_TOLERANCE)  # type: ignore[no-any-return]

@@ -1,0 +1,163 @@
+"""Find n-grams from their keys, by trying all pairs of (n-1)-grams that overlap in all but a word.
+
+The left one of a pair gives the first word, and the right one the suffix. There are billions of
+pairs, so each is first tested against a Bloom filter, whose bits for a key lie in one 64-bit block.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from lmstore.formats.kenlm.hashing import find_buckets, key_at
+from lmstore.ngrams.trie import row_blocks
+from lmstore.runtime.arrays import Array, Ids, take, tally
+from lmstore.runtime.compiling import at, helper, kernel, prefetch
+from lmstore.runtime.workspace import Workspace
+
+_ONE, _LOW_BITS = np.uint64(1), np.uint64(63)
+_SECOND_BIT, _THIRD_BIT = np.uint64(6), np.uint64(12)
+# A slice of the filter should fit the CPU's cache, and each visit to it should test a few pairs.
+_SLICE_BLOCKS, _PAIRS_PER_VISIT = 2**14, 32
+_PAIRS_AT_ONCE, _LEFTS_AT_ONCE, _EXPECTED_MATCHES = 2**29, 2**18, 2**21
+
+
+@dataclass(frozen=True)
+class Side:
+    """The left or the right parts of pairs, sorted by their overlap."""
+
+    rows: Ids
+    overlaps: Ids  # a number for the words that it shares with the other part
+    terms: Array  # a pair's key is the XOR of its two terms
+
+
+@dataclass(frozen=True)
+class Matches:
+    lefts: Ids
+    rights: Ids
+    buckets: Array
+
+
+def join(
+    lefts: Side, rights: Side, table: Array, stage: str, workspace: Workspace
+) -> Iterator[Matches]:
+    """Every pair whose key is in the table."""
+    blocks = workspace.zeros(2 << (len(table) // 6).bit_length(), np.uint64)
+    block_shift = np.uint64(65 - len(blocks).bit_length())
+    _fill_filter(table, blocks, block_shift)
+    overlaps = max(int(side.overlaps.max(initial=0)) for side in (lefts, rights)) + 1
+    starts = workspace.zeros(overlaps + 1, np.int32)
+    tally(rights.overlaps, starts[1:])
+    np.cumsum(starts, out=starts)
+
+    def match(task: tuple[slice, int]) -> Matches:
+        rows, pairs = task
+        given = lefts.overlaps[rows], lefts.terms[rows], starts, rights.terms, blocks, block_shift
+        found = np.empty((min(pairs, _EXPECTED_MATCHES), 2), np.int32)
+        if (count := _filter_pairs(found, *given)) > len(found):
+            _filter_pairs(found := np.empty((count, 2), np.int32), *given)
+        left, right = found[:count, 0] + rows.start, found[:count, 1]
+        buckets = np.empty(count, np.int64)
+        find_buckets(lefts.terms[left] ^ rights.terms[right], table, buckets)
+        is_key = buckets >= 0
+        return Matches(lefts.rows[left[is_key]], rights.rows[right[is_key]], buckets[is_key])
+
+    return workspace.map(stage, match, list(_tasks(lefts.overlaps, starts)))
+
+
+def _tasks(overlaps: Ids, starts: Ids) -> Iterator[tuple[slice, int]]:
+    """Runs of left parts, and how many pairs each has."""
+    for rows in row_blocks(len(overlaps), _LEFTS_AT_ONCE):
+        pairs = take(starts[1:], overlaps[rows]) - take(starts, overlaps[rows])
+        shares = np.cumsum(pairs, dtype=np.int64) // _PAIRS_AT_ONCE
+        for first, end in pairwise(
+            [0, *np.flatnonzero(np.diff(shares, prepend=0)).tolist(), len(pairs)]
+        ):
+            total = int(pairs[first:end].sum(dtype=np.int64))
+            yield slice(rows.start + first, rows.start + end), total
+
+
+@kernel
+def _fill_filter(table: Array, blocks: Array, block_shift: np.uint64) -> None:
+    for bucket in range(len(table)):
+        prefetch(blocks, key_at(table, min(bucket + 32, len(table) - 1)) >> block_shift)
+        key = key_at(table, bucket)
+        bits = _ONE << (key & _LOW_BITS) | _ONE << (key >> _SECOND_BIT & _LOW_BITS)
+        blocks[key >> block_shift] |= bits | _ONE << (key >> _THIRD_BIT & _LOW_BITS)
+
+
+@kernel
+def _filter_pairs(
+    found: Array,
+    overlaps: Ids,
+    lefts: Array,
+    starts: Ids,
+    rights: Array,
+    blocks: Array,
+    block_shift: np.uint64,
+) -> int:
+    """Note the pairs that pass the filter, as far as `found` has room. Returns their number.
+
+    A key's high bits choose its slice of the filter. With the right parts binned by their own high
+    bits, one bin holds all of a left part's pairs for a slice, so slices can be taken in turn.
+    """
+    most_slices = max(len(blocks) // _SLICE_BLOCKS, 1)
+    bins = np.empty(most_slices + 2, np.int64)
+    room = 0
+    for overlap in overlaps:
+        room = max(room, starts[overlap + 1] - starts[overlap])
+    terms, places = np.empty(room, np.uint64), np.empty(room, np.int32)
+    count = end = 0
+    while end < len(lefts):
+        first, overlap = end, overlaps[end]
+        while end < len(lefts) and overlaps[end] == overlap:
+            end += 1
+        begin, size = starts[overlap], starts[overlap + 1] - starts[overlap]
+        slices, shift = 1, np.uint64(63)
+        while slices < most_slices and slices * 2 * _PAIRS_PER_VISIT <= size:
+            slices, shift = slices * 2, shift - _ONE
+        _bin(rights, begin, size, slices, shift, bins, terms, places)
+        for part in range(slices):
+            for left in range(first, end):
+                term = lefts[at(left)]
+                source = _high_bits(term, shift) ^ part
+                for i in range(bins[at(source)], bins[at(source + 1)]):
+                    key = term ^ terms[at(i)]
+                    block = blocks[key >> block_shift]
+                    bit = block >> (key & _LOW_BITS) & block >> (key >> _SECOND_BIT & _LOW_BITS)
+                    if bit & _ONE and block >> (key >> _THIRD_BIT & _LOW_BITS) & _ONE:
+                        if count < len(found):
+                            found[count, 0], found[count, 1] = left, places[at(i)]
+                        count += 1
+    return count
+
+
+@helper
+def _high_bits(term: np.uint64, shift: np.uint64) -> int:
+    """In two steps, because a shift by all 64 bits is undefined."""
+    return int(np.int64(term >> shift >> _ONE))
+
+
+@helper
+def _bin(
+    rights: Array,
+    begin: int,
+    size: int,
+    slices: int,
+    shift: np.uint64,
+    bins: Array,
+    terms: Array,
+    places: Ids,
+) -> None:
+    """A counting sort. As the terms are placed, the cursors in `bins` move on to the starts."""
+    for b in range(slices + 2):
+        bins[b] = 0
+    for i in range(begin, begin + size):
+        bins[at(_high_bits(rights[at(i)], shift) + 2)] += 1
+    for b in range(2, slices + 2):
+        bins[b] += bins[b - 1]
+    for i in range(begin, begin + size):
+        cursor = at(_high_bits(rights[at(i)], shift) + 1)
+        terms[at(bins[cursor])], places[at(bins[cursor])] = rights[at(i)], i
+        bins[cursor] += 1

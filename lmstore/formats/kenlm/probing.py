@@ -1,0 +1,189 @@
+"""Read a probing file, which holds only a 64-bit key for each n-gram.
+
+The words can be recovered order by order, because both (n-1)-grams in an n-gram are in the file too.
+Two flags say which those are: a probability loses its sign if a longer n-gram ends with this one,
+and a backoff is -0.0 only if none starts with it.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from lmstore.errors import InputError
+from lmstore.formats.kenlm.bigrams import solve_bigrams, unbalanced_words
+from lmstore.formats.kenlm.hashing import (
+    BACKOFF,
+    KEY_CELLS,
+    PROB,
+    count_keys,
+    find_buckets,
+    keys_in,
+    suffix_term,
+    word_term,
+)
+from lmstore.formats.kenlm.joining import Matches, Side, join
+from lmstore.formats.kenlm.layout import (
+    REST_PROBING,
+    SIGN_BIT,
+    BinaryFile,
+    Vocabulary,
+    as_negative,
+)
+from lmstore.ngrams.sorting import Entries
+from lmstore.ngrams.trie import row_blocks
+from lmstore.runtime.arrays import Array, Ids
+
+# Up to so many pairs of words, and so many more for each bigram, it is quicker to try them all.
+FEW_PAIRS, PAIRS_PER_BIGRAM = 2**24, 256
+_MOST_NGRAMS = 2**31 - 2**20
+
+
+@dataclass(frozen=True)
+class _Order:
+    """The recovered n-grams of one order."""
+
+    entries: Entries
+    keys: Array
+    # The rows, in the order below, of all words but the last, and of all but the first.
+    contexts: Ids
+    suffixes: Ids
+    # Whether a longer n-gram may start with it, and whether one may end with it.
+    is_context: Array
+    is_suffix: Array
+
+
+class ProbingSections:
+    def __init__(self, file: BinaryFile) -> None:
+        self._file, counts = file, file.header.counts
+        version, size = file.array(2, np.uint32).tolist()
+        file.require(version == 0 and 0 < size <= counts[0] + 1, "it has more words than 1-grams")
+        words = self._read_table(counts[0], 1)
+        words = words[keys_in(words) != 0]
+        file.require(len(words) == size - 1, "some words have no hash")
+        self.vocabulary = Vocabulary(words[:, KEY_CELLS], keys_in(words))
+        # A rest cost, which only decoders for translation use, follows the backoff.
+        values = 3 if file.header.kind == REST_PROBING else 2
+        self._unigrams = file.array((counts[0] + 1) * values, np.uint32).reshape(-1, values)[:size]
+        self._tables = [self._read_table(count, values) for count in counts[1:-1]]
+        self._tables.append(self._read_table(counts[-1], 1))
+        self.notes: list[str] = []
+
+    def _read_table(self, entries: int, values: int) -> Array:
+        cells = KEY_CELLS + values
+        buckets = self._file.header.buckets(entries)
+        return self._file.array(buckets * cells, np.uint32).reshape(-1, cells)
+
+    def entries(self, is_start: Array) -> list[Entries]:
+        sizes = [self._count_keys(n, table) for n, table in enumerate(self._tables, 2)]
+        ids = np.arange(len(self._unigrams), dtype=np.int32)
+        probs, backoffs = self._unigrams[:, 0], self._unigrams[:, 1].copy()
+        orders = [Entries(ids[:, None], [as_negative(probs), backoffs.view(np.float32)])]
+        nothing, all_words = np.zeros_like(ids), np.ones(len(ids), np.bool_)
+        below = _Order(orders[0], ids.astype(np.uint64), nothing, nothing, all_words, all_words)
+        for size in sizes:
+            table = self._tables.pop(0)
+            if len(orders) == 1 and len(ids) ** 2 > FEW_PAIRS + PAIRS_PER_BIGRAM * size:
+                matches = self._solve(below, is_start, table)
+            else:
+                matches = self._join(below, below.is_context, table)
+            below = self._collect(below, matches, table, size)
+            orders.append(below.entries)
+        return orders
+
+    def _count_keys(self, n: int, table: Array) -> int:
+        # The header leaves out what KenLM adds where a pruned model lacks an n-gram's suffix.
+        size = count_keys(table)
+        self._file.require(
+            size >= 0 and size >= self._file.header.counts[n - 1],
+            f"the table of its {n}-grams has keys that are missing or out of place",
+        )
+        if size > _MOST_NGRAMS:
+            raise InputError(
+                f"{self._file.name} has {size:,} {n}-grams, past the limit of {_MOST_NGRAMS:,} for "
+                "a probing file. Import the ARPA file or a trie."
+            )
+        return size
+
+    def _solve(self, words: _Order, is_start: Array, table: Array) -> Iterable[Matches]:
+        buckets = np.flatnonzero(keys_in(table))
+        buckets = buckets[_searched(table, buckets) == buckets]
+        ids = solve_bigrams(keys_in(table[buckets]), words.entries.fields[0], self._file.workspace)
+        if unsolved := np.count_nonzero(ids[:, 0] < 0):
+            raise self._unrecovered(2, int(unsolved))
+        doubtful = unbalanced_words(words.entries, is_start, ids, as_negative(table[buckets, PROB]))
+        sure = ~doubtful[ids[:, 0]]
+        solved = Matches(ids[sure, 0], ids[sure, 1], buckets[sure])
+        return chain([solved], self._join(words, doubtful, table))
+
+    def _join(self, below: _Order, is_left: Array, table: Array) -> Iterable[Matches]:
+        ids = below.entries.ids
+        lefts = self._side(is_left, below.suffixes, lambda rows: word_term(ids[rows, 0]))
+        rights = self._side(
+            below.is_suffix, below.contexts, lambda rows: suffix_term(below.keys[rows])
+        )
+        stage = f"Recovering {ids.shape[1] + 1}-grams"
+        return join(lefts, rights, table, stage, self._file.workspace)
+
+    def _side(self, is_wanted: Array, overlaps: Ids, terms: Callable[[Array], Array]) -> Side:
+        workspace, size = self._file.workspace, int(np.count_nonzero(is_wanted))
+        column = workspace.column(size, np.int64)
+        for block in row_blocks(len(overlaps)):
+            rows = np.flatnonzero(is_wanted[block]) + block.start
+            column.append(overlaps[rows].astype(np.int64) << 32 | rows)
+        (packed := column.finish()).sort()
+        side = Side(*(workspace.zeros(size, dtype) for dtype in (np.int32, np.int32, np.uint64)))
+
+        def unpack(block: slice) -> None:
+            side.overlaps[block], side.rows[block] = np.divmod(packed[block], 2**32)
+            side.terms[block] = terms(side.rows[block])
+
+        workspace.run("Sorting", unpack, row_blocks(size))
+        return side
+
+    def _collect(self, below: _Order, found: Iterable[Matches], table: Array, size: int) -> _Order:
+        workspace, n = self._file.workspace, below.entries.ids.shape[1] + 1
+        columns = [workspace.column(size, dtype) for dtype in (np.int32, np.int32, np.int64)]
+        is_met = workspace.zeros(len(table), np.bool_)
+        for matches in found:
+            for column, part in zip(columns, vars(matches).values(), strict=True):
+                column.append(part)
+            is_met[matches.buckets] = True
+        met = int(np.count_nonzero(is_met))
+        if met < size:
+            unmet = np.flatnonzero((keys_in(table) != 0) & ~is_met)
+            if missed := np.count_nonzero(_searched(table, unmet) == unmet):
+                raise self._unrecovered(n, int(missed))
+        contexts, suffixes, buckets = (column.finish() for column in columns)
+        if len(buckets) > met:
+            self.notes.append(
+                f"The file's keys fit {len(buckets) - met:,} more {n}-grams than it was built "
+                "from. KenLM answers for those too, so they are kept."
+            )
+        keys, *flags = (workspace.zeros(len(buckets), t) for t in (np.uint64, np.bool_, np.bool_))
+        entries = self._file.new_entries(len(buckets), n)
+
+        def fill(rows: slice) -> None:
+            cells = table.take(buckets[rows], axis=0)
+            entries.ids[rows, 0] = below.entries.ids[contexts[rows], 0]
+            entries.ids[rows, 1:] = below.entries.ids.take(suffixes[rows], axis=0)
+            entries.fields[0][rows] = as_negative(cells[:, PROB])
+            if table.shape[1] > BACKOFF:
+                entries.fields[1][rows] = cells[:, BACKOFF].view(np.float32)
+                keys[rows] = keys_in(cells)
+                flags[0][rows] = cells[:, BACKOFF] != SIGN_BIT
+                flags[1][rows] = cells[:, PROB] < SIGN_BIT
+
+        workspace.run(f"Reading {n}-grams", fill, row_blocks(len(buckets)))
+        return _Order(entries, keys, contexts, suffixes, *flags)
+
+    def _unrecovered(self, n: int, count: int) -> InputError:
+        return self._file.damaged(f"no words fit the keys of {count:,} of its {n}-grams")
+
+
+def _searched(table: Array, buckets: Array) -> Array:
+    """Where a search finds these buckets' keys. Of an n-gram listed twice, it finds the first."""
+    found = np.empty(len(buckets), np.int64)
+    find_buckets(keys_in(table[buckets]), table, found)
+    return found

@@ -1,0 +1,97 @@
+"""Read any of KenLM's binary files into what the ARPA reader gives."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lmstore.errors import InputError
+from lmstore.formats.arpa_reader import LOG10_OF_MISSING, Arpa
+from lmstore.formats.export import LOG10_OF_ZERO
+from lmstore.formats.kenlm.hashing import word_hashes
+from lmstore.formats.kenlm.layout import TRIE, BinaryFile, Vocabulary
+from lmstore.formats.kenlm.probing import ProbingSections
+from lmstore.formats.kenlm.trie import TrieSections
+from lmstore.io.files import encoding_of
+from lmstore.ngrams.sorting import Entries
+from lmstore.ngrams.trie import row_blocks
+from lmstore.ngrams.vocabulary import unite_vocabularies
+from lmstore.runtime.arrays import Ids, offsets_of, strings_from, strings_of, take
+from lmstore.runtime.workspace import Workspace
+from lmstore.text.symbols import BOS_ID, EOS, SPECIAL_WORDS, UNK
+
+
+def read_binary(chunks: Iterator[bytes], name: str, encoding: str, workspace: Workspace) -> Arpa:
+    file = BinaryFile(chunks, name, workspace)
+    sections = TrieSections(file) if file.header.kind >= TRIE else ProbingSections(file)
+    spelled = _read_words(file, sections.vocabulary, encoding_of(b"", encoding))
+    words, (_, new_ids) = unite_vocabularies([strings_of(SPECIAL_WORDS), strings_of(spelled)])
+    notes = []
+    if isinstance(sections, TrieSections):
+        orders = sections.entries()
+    else:
+        orders, notes = sections.entries(new_ids == BOS_ID), sections.notes
+    del sections
+    if np.bincount(new_ids).max() > 1:
+        orders[0] = _used_first(*orders[:2])
+    for entries in orders:
+        _adopt(file, entries, new_ids)
+    if EOS not in spelled:
+        notes.append(
+            f"The file has no {EOS}, so the end of a sentence gets the log10 probability "
+            f"{LOG10_OF_MISSING}."
+        )
+    return Arpa(words, orders, notes)
+
+
+def _read_words(file: BinaryFile, vocabulary: Vocabulary, encoding: str) -> list[str]:
+    *words, unfinished = file.rest().split(b"\0")
+    size = len(vocabulary.ids) + 1
+    if len(words) < size:
+        raise InputError(
+            f"{file.name} is cut short: it has {len(words):,} of its {size:,} words. Copy or "
+            "download it again."
+        )
+    file.require(len(words) == size and not unfinished, "there are bytes after its last word")
+    data = np.frombuffer(b"".join(words), np.uint8)
+    hashes = word_hashes(strings_from(data, offsets_of(np.array(list(map(len, words))))))
+    file.require(
+        words[0] == UNK.encode()
+        and np.array_equal(np.sort(vocabulary.ids), np.arange(1, size))
+        and np.array_equal(hashes[vocabulary.ids], vocabulary.hashes),
+        "its words do not match their hashes",
+    )
+    try:
+        return [word.decode(encoding) for word in words]
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{file.name} has the word {error.object[:40]!r}, which is not valid {encoding}. Give "
+            "the words' encoding with --encoding, such as cp1252 or latin-1."
+        ) from None
+
+
+def _used_first(unigrams: Entries, bigrams: Entries) -> Entries:
+    """A word that the ARPA file listed twice has two ids. KenLM uses the one that bigrams have."""
+    is_unused = np.ones(len(unigrams.ids), np.bool_)
+    is_unused[bigrams.ids] = False
+    rows = np.argsort(is_unused, kind="stable")
+    return Entries(unigrams.ids[rows], [values[rows] for values in unigrams.fields])
+
+
+def _adopt(file: BinaryFile, entries: Entries, new_ids: Ids) -> None:
+    """Give the entries a store's word ids, and its way of writing a probability of 0."""
+    n = entries.ids.shape[1]
+
+    def adopt(rows: slice) -> None:
+        ids = entries.ids[rows]
+        ids[:] = take(new_ids, ids.reshape(-1)).reshape(-1, n)
+        log10_probs, log10_backoffs = (values[rows] for values in entries.fields)
+        file.require(
+            (log10_probs <= 0).all() and (log10_backoffs < -LOG10_OF_ZERO / 10).all(),
+            f"one of its {n}-grams has an impossible probability or backoff",
+        )
+        log10_probs[ids[:, -1] == BOS_ID] = -np.inf
+        for values in (log10_probs, log10_backoffs):
+            values[values <= LOG10_OF_ZERO] = -np.inf
+            values[values == 0] = 0  # KenLM keeps a flag in the sign of 0
+
+    file.workspace.run(f"Reading {n}-grams", adopt, row_blocks(len(entries.ids)))
