@@ -13,7 +13,11 @@ from lmstore.cli.printing import show
 from lmstore.cli.progress import progress_bar
 from lmstore.results import Rows
 
-TokenizerName = Literal["words", "whitespace", "chars"]
+_TOKENIZERS = "words, whitespace, chars, a SentencePiece .model, a tokenizer.json, or hf:NAME."
+Normalize = Annotated[
+    Literal["ccnet"] | None,
+    Option(help="Normalize text as CCNet does, before a subword tokenizer."),
+]
 Stores = Annotated[list[Path], Argument(metavar="STORE...", help="The stores to combine.")]
 KeepCase = Annotated[
     bool, Option("--keep-case", help="With the words tokenizer, do not lower-case.")
@@ -24,8 +28,9 @@ def ingest(
     files: o.Files,
     db: o.Db = o.STORE,
     order: Annotated[int | None, Option(help="The longest n-grams, 1 to 20. By default 5.")] = None,
-    tokenizer: Annotated[TokenizerName | None, Option(help="By default words.")] = None,
+    tokenizer: Annotated[str | None, Option(help=f"{_TOKENIZERS} By default words.")] = None,
     keep_case: KeepCase = False,
+    normalize: Normalize = None,
     prose: o.Prose = False,
     smoothing: o.Smoothing = None,
     param: o.Param = None,
@@ -64,8 +69,11 @@ def import_(
     ],
     db: o.Db = o.STORE,
     counts: o.Counts = False,
-    tokenizer: Annotated[TokenizerName, Option(help="How later input is split.")] = "whitespace",
+    tokenizer: Annotated[
+        str, Option(help=f"How later input is split: {_TOKENIZERS}")
+    ] = "whitespace",
     keep_case: KeepCase = False,
+    normalize: Normalize = None,
     smoothing: o.Smoothing = None,
     param: o.Param = None,
     encoding: o.Encoding = "utf-8",

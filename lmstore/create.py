@@ -20,7 +20,7 @@ from lmstore.settings import (
 )
 from lmstore.smoothing.methods import DEFAULT_METHOD, find_method
 from lmstore.store import Store, open_models
-from lmstore.text.tokenizers import find_tokenizer
+from lmstore.text.loading import load_tokenizer
 
 
 def ingest(
@@ -28,8 +28,9 @@ def ingest(
     db: PathLike = DEFAULT_STORE,
     *,
     order: int | None = None,
-    tokenizer: str | None = None,
+    tokenizer: PathLike | None = None,
     keep_case: bool = False,
+    normalize: str | None = None,
     prose: bool = False,
     smoothing: str | None = None,
     param: Mapping[str, float | Sequence[float]] | None = None,
@@ -59,7 +60,7 @@ def ingest(
     from lmstore.building.ingestion import Request, ingest_with, local_counter
 
     request = Request(
-        order, tokenizer, keep_case, smoothing, param, min_count, max_vocab, vocab, force
+        order, tokenizer, keep_case, normalize, smoothing, param, min_count, max_vocab, vocab, force
     )
     reading = Reading(column, encoding, prose, store=Path(db))
     mode = _mode(replace, append)
@@ -85,8 +86,9 @@ def import_file(
     db: PathLike = DEFAULT_STORE,
     *,
     counts: bool = False,
-    tokenizer: str = "whitespace",
+    tokenizer: PathLike = "whitespace",
     keep_case: bool = False,
+    normalize: str | None = None,
     smoothing: str | None = None,
     param: Mapping[str, float | Sequence[float]] | None = None,
     encoding: str = "utf-8",
@@ -102,7 +104,7 @@ def import_file(
     from lmstore.io.files import list_files
     from lmstore.storage.writing import write_store
 
-    path, splitter = Path(file), find_tokenizer(tokenizer, keep_case)
+    path, splitter = Path(file), load_tokenizer(tokenizer, keep_case, normalize)
     list_files([path])
     counts = counts or holds_counts(path)
     if not counts and (smoothing or param):

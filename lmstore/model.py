@@ -9,7 +9,7 @@ from lmstore.results import Perplexity, Rows, power_of_ten
 from lmstore.scoring import query
 from lmstore.scoring.open_store import OpenStore
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.settings import PathLike, Reading, Texts, as_source, is_spark_frame
+from lmstore.settings import PathLike, Reading, Text, Texts, as_source, is_spark_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,21 +66,23 @@ class Model:
         """Whether the word, as the tokenizer writes it, is in the vocabulary."""
         model = self.stored()
         tokens = model.tokens(word)
+        if not model.tokenizer.yields_words and model.tokenizer.can_yield(word):
+            tokens = [word]
         return len(tokens) == 1 and bool(model.word_ids(tokens)[0])
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens that the store's tokenizer makes of a text."""
         return self.stored().tokens(text)
 
-    def log10_prob(self, word: str, history: str = "") -> float:
+    def log10_prob(self, word: Text, history: Text = "") -> float:
         """The log10 probability of a word after a history. No sentence markers are added.
 
         Several words are taken by the chain rule.
         """
         model = self.stored()
-        return model.lookup.log10_prob(query.predicted_tokens(model, word), model.tokens(history))
+        return model.lookup.log10_prob(*query.words_and_history(model, word, history))
 
-    def prob(self, word: str, history: str = "") -> float:
+    def prob(self, word: Text, history: Text = "") -> float:
         """The probability of a word after a history. No sentence markers are added."""
         return power_of_ten(self.log10_prob(word, history))
 
@@ -97,7 +99,7 @@ class Model:
     def answers_at_once(self, word: str, history: str) -> bool:
         """Whether this call of `prob` takes microseconds, so that async code can call it."""
         model = self.stored()
-        return model.lookup.is_instant(model.tokens(word), model.tokens(history))
+        return model.lookup.is_instant(*query.words_and_history(model, word, history))
 
     def explain(self, text: str, history: str | None = None) -> "Explanation":
         """Derive a probability step by step.

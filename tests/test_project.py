@@ -7,6 +7,7 @@ import os
 import tomllib
 from pathlib import Path
 
+import filelock
 import pytest
 from support import CATS, ROOT, contents
 
@@ -83,3 +84,15 @@ def test_stores_of_every_format_open_whole(version, tmp_path, make):
         ["default", "k", "small"],
         [("kept",)],
     )
+
+
+def test_an_older_store_that_cannot_be_changed_is_read_as_it_is(tmp_path):
+    content = gzip.decompress((ROOT / "tests" / "stores" / "format-1.duckdb.gz").read_bytes())
+    (path := tmp_path / "old.duckdb").write_bytes(content)
+    with filelock.FileLock(f"{path}.lock"):
+        while_busy = lmstore.open(path)
+    path.chmod(0o444)
+    for store in (while_busy, lmstore.open(path)):
+        assert store.info().format_version == 1
+        assert store.model("k").prob("sat", "cat") == pytest.approx(1.25 / 4)
+    assert path.read_bytes() == content

@@ -9,7 +9,7 @@ def ngrams_starting_with(model: StoredModel, prefix: str, n: int | None, k: int)
     """The last token of the prefix may be unfinished, unless a space follows it."""
     check_positive("k", k)
     tokens = model.tokens(prefix)
-    is_open = bool(tokens) and not prefix[-1].isspace() and not model.tokenizer.space_token
+    is_open = bool(tokens) and not prefix[-1].isspace() and model.tokenizer.yields_words
     n = min(len(tokens) + (not is_open), model.order) if n is None else check_order(n, model.order)
     if len(tokens) > n:
         return Rows(["ngram", "count"], [])

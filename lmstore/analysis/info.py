@@ -28,6 +28,7 @@ class Info:
     format_version: int
     tokenizer: str
     keep_case: bool
+    normalize: str | None
     order: int
     sentences: int | None  # None in a store without counts, as is `tokens`
     tokens: int | None  # with one </s> per sentence
@@ -49,6 +50,7 @@ def describe(snapshot: Snapshot) -> Info:
         format_version=snapshot.format_version,
         tokenizer=catalog.tokenizer.name,
         keep_case=catalog.tokenizer.keep_case,
+        normalize=catalog.tokenizer.settings().get("normalize"),
         order=catalog.order,
         sentences=sentences,
         tokens=tokens,

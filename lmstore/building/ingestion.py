@@ -13,7 +13,15 @@ from lmstore.ngrams.counting import count_ngrams
 from lmstore.ngrams.numbering import BATCH_BYTES, number_text
 from lmstore.ngrams.vocabulary import VocabularyRule, read_word_list
 from lmstore.runtime.workspace import Workspace
-from lmstore.settings import DEFAULT_MODEL, DEFAULT_ORDER, Reading, Resources, Texts, check_order
+from lmstore.settings import (
+    DEFAULT_MODEL,
+    DEFAULT_ORDER,
+    PathLike,
+    Reading,
+    Resources,
+    Texts,
+    check_order,
+)
 from lmstore.smoothing.methods import DEFAULT_METHOD, find_method
 from lmstore.smoothing.parameters import Given
 from lmstore.storage.catalog import Catalog
@@ -21,7 +29,8 @@ from lmstore.storage.ledger import Ledger, Source, no_text_in, read_sources, ref
 from lmstore.storage.reading import read_words
 from lmstore.storage.snapshot import Snapshot
 from lmstore.storage.writing import Mode, write_store
-from lmstore.text.tokenizers import Tokenizer, find_tokenizer
+from lmstore.text.loading import load_tokenizer
+from lmstore.text.tokenizers import Tokenizer
 
 log = logging.getLogger("lmstore")
 
@@ -31,8 +40,9 @@ class Request:
     """The options of `ingest`. None stands for the default, or for the store's own setting."""
 
     order: int | None = None
-    tokenizer: str | None = None
+    tokenizer: PathLike | None = None
     keep_case: bool = False
+    normalize: str | None = None
     smoothing: str | None = None
     param: Given | None = None
     min_count: int | None = None
@@ -88,7 +98,7 @@ def local_counter(source: Texts, reading: Reading) -> Counter:
 
 def _new_plan(request: Request, encoding: str) -> Plan:
     order = check_order(DEFAULT_ORDER if request.order is None else request.order)
-    tokenizer = find_tokenizer(request.tokenizer or "words", request.keep_case)
+    tokenizer = load_tokenizer(request.tokenizer or "words", request.keep_case, request.normalize)
     listed = None if request.vocab is None else read_word_list(request.vocab, tokenizer, encoding)
     method = find_method(request.smoothing or DEFAULT_METHOD)
     recipe = Recipe.new(DEFAULT_MODEL, method, order, request.param or {}, is_default=True)
@@ -107,9 +117,12 @@ def _saved_plan(snapshot: Snapshot, request: Request) -> Plan:
 def _refuse_changes(catalog: Catalog, request: Request) -> None:
     """Repeating the store's own settings is fine."""
     tokenizer = catalog.tokenizer
+    normalize = tokenizer.settings().get("normalize")
     differs = {
         "--order": request.order not in (None, catalog.order),
-        "--tokenizer": request.tokenizer not in (None, tokenizer.name),
+        "--tokenizer": request.tokenizer not in (None, tokenizer.name)
+        and load_tokenizer(request.tokenizer or "", False, normalize) != tokenizer,
+        "--normalize": request.normalize not in (None, normalize),
         "--keep-case": request.keep_case and not tokenizer.keep_case,
         "--smoothing": request.smoothing not in (None, catalog.entry().method),
         "--param": bool(request.param),

@@ -72,11 +72,11 @@ def import_counts(
 
 def _warn_of_misfit(words: pa.Array, tokenizer: Tokenizer) -> None:
     sample = words[:: len(words) // _SAMPLED_WORDS + 1].to_pylist()
-    lost = [word for word in sample if tokenizer.split(word) != [word]]
+    lost = [word for word in sample if not tokenizer.can_yield(word)]
     if len(lost) > len(sample) / 10:
         log.warning(
-            "The %s tokenizer never yields about %d%% of the file's words, such as %r. Consider "
-            "--keep-case or --tokenizer whitespace.",
+            "The %s tokenizer never yields about %d%% of the file's words, such as %r. Check "
+            "--tokenizer and --keep-case.",
             tokenizer.name,
             100 * len(lost) / len(sample),
             lost[len(lost) // 2],

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from lmstore.errors import ModelError, UsageError
 from lmstore.runtime.extras import require
+from lmstore.settings import HUB_PREFIX
 
 if TYPE_CHECKING:
     from lmstore.neural.models import NeuralModel
 
-PREFIX = "hf:"
 _FEWEST_TOKENS = 2
 
 
 def is_neural(name: object) -> bool:
-    if isinstance(name, str) and name.startswith(PREFIX):
+    if isinstance(name, str) and name.startswith(HUB_PREFIX):
         return True
     return isinstance(name, str | os.PathLike) and (Path(name) / "config.json").is_file()
 
@@ -29,7 +29,7 @@ def load(name: str) -> "NeuralModel":
     transformers: Any = require("transformers", "neural")
     from lmstore.neural.models import CausalModel, MaskedModel
 
-    source = name.removeprefix(PREFIX)
+    source = name.removeprefix(HUB_PREFIX)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:

@@ -9,6 +9,7 @@ from typing import Literal
 from lmstore.errors import UsageError
 from lmstore.results import Rows, power_of_ten
 from lmstore.scoring.stored_model import StoredModel
+from lmstore.settings import Text
 from lmstore.storage.catalog import grams_table
 from lmstore.text.symbols import BOS, BOS_ID, EOS, EOS_ID
 from lmstore.text.tokenizers import Tokenizer
@@ -56,11 +57,11 @@ def _plain(side: str) -> str:
     return _ESCAPE.sub(r"\1", side.strip())
 
 
-def predicted_tokens(model: StoredModel, text: str) -> list[str]:
-    words = model.tokens(text)
-    if not words:
+def words_and_history(model: StoredModel, text: Text, history: Text) -> tuple[list[str], list[str]]:
+    before = model.tokens(history)
+    if not (words := model.tokens(text, before)):
         raise UsageError(f"There is no word to look up in {text!r}. {_FORMS}")
-    return words
+    return words, before
 
 
 def tokens_to_explain(
@@ -73,14 +74,14 @@ def tokens_to_explain(
             raise UsageError("Only a probability can be explained, not * or count().")
         text, history = query.words, query.history
     if history is not None:
-        return predicted_tokens(model, text), model.tokens(history)
-    words = predicted_tokens(model, text.strip())
+        return words_and_history(model, text, history)
+    words, _ = words_and_history(model, text.strip(), "")
     return words + [EOS] * (words[-1] != EOS), [BOS]
 
 
 def answer(model: StoredModel, text: str, limit: int | None = None) -> Rows:
     query = parse(text, model.tokenizer)
-    words, history = predicted_tokens(model, query.words), model.tokens(query.history)
+    words, history = words_and_history(model, query.words, query.history)
     if model.entry.is_score and query.kind != "count":
         log.warning("%s gives scores, not probabilities: they do not sum to 1.", model.entry.method)
     if query.kind == "count":

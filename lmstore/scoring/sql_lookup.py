@@ -76,8 +76,11 @@ class SqlLookup(Lookup):
         return log10_backoff, is_extended
 
     def score_sentence(self, text: str) -> float:
-        score = self._reader.value("SELECT lm_score(?, model := ?)", [text, self.entry.model])
-        return math.nan if score is None else float(score)
+        from lmstore.runtime.arrays import strings_of
+
+        sentences = self._reader.catalog.tokenizer.sentences(strings_of([text]))
+        ids = self.word_ids(sentences.words)[sentences.ids]
+        return float(self.walk(ids)[0][ids != BOS_ID].sum()) if len(ids) else math.nan
 
     def log10_prob(self, words: list[str], history: list[str]) -> float:
         query = f"SELECT sum(log10_prob) FROM {self._prefix}factors(?, ?, ?)"

@@ -1,7 +1,7 @@
 """One model of one version of a store: what every task works with."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,6 +11,7 @@ from lmstore.scoring.choice import ChoosingLookup
 from lmstore.settings import Reading, Texts
 from lmstore.storage.catalog import ModelEntry
 from lmstore.storage.snapshot import Snapshot
+from lmstore.text.symbols import BOS, without_spaces
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -56,16 +57,13 @@ class StoredModel:
         words = map(self.word_list.__getitem__, ids.tolist())
         return Rows(["word", "prob"], list(zip(words, probs.tolist(), strict=True)))
 
-    def tokens(self, text: str) -> list[str]:
-        if not isinstance(text, str):
-            raise UsageError(
-                f"Expected a string, not {type(text).__name__}. Join tokens with spaces."
-            )
-        try:
-            text.encode()
-        except UnicodeError:
-            raise InputError(f"{text[:40]!r} is not valid Unicode. Decode it again.") from None
-        return self.tokenizer.split(text)
+    def tokens(self, text: str | Sequence[str], history: Sequence[str] = ()) -> list[str]:
+        """The tokens of a text that follows the history. A list is tokens already."""
+        if isinstance(text, list | tuple) and all(isinstance(t, str) and t for t in text):
+            return [without_spaces(_checked(token)) for token in text]
+        if history and history[-1] != BOS:
+            return self.tokenizer.split_after_word(_checked(text))
+        return self.tokenizer.split(_checked(text))
 
     def scored(self, texts: Texts, reading: Reading, adapt: bool = False) -> Iterator["Scored"]:
         from lmstore.io.sources import read_texts
@@ -79,3 +77,15 @@ class StoredModel:
         from lmstore.runtime.arrays import strings_of
 
         return self.lookup.word_ids(strings_of(words))
+
+
+def _checked(text: object) -> str:
+    if not isinstance(text, str):
+        raise UsageError(
+            f"Expected a string, or a list of tokens that are not empty, but got {text!r:.60}."
+        )
+    try:
+        text.encode()
+    except UnicodeError:
+        raise InputError(f"{text[:40]!r} is not valid Unicode. Decode it again.") from None
+    return text

@@ -1,5 +1,6 @@
 """What runs on the executors: the local reader, tokenizer and counter, a share of the text at a time."""
 
+import codecs
 import pickle
 import tempfile
 from collections import deque
@@ -11,12 +12,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from lmstore.errors import LmstoreError
-from lmstore.io.sources import TextBatch, read_texts, take_batches
+from lmstore.io.sources import TextBatch, read_texts, split_lines, take_batches
 from lmstore.ngrams.counting import count_ngrams
 from lmstore.ngrams.numbering import number_text
 from lmstore.ngrams.phrases import count_tables
 from lmstore.ngrams.vocabulary import VocabularyRule
-from lmstore.runtime.arrays import strings_of
 from lmstore.runtime.budget import MINIMUM_MEMORY, Budget
 from lmstore.runtime.workspace import Workspace
 from lmstore.settings import Reading
@@ -78,9 +78,8 @@ def _read_split(split: Split, reading: Reading) -> Iterator[TextBatch]:
         data = file.read(max(split.end - file.tell(), 0))
         if data and not data.endswith(b"\n"):
             data += file.readline()
-    yield TextBatch(
-        strings_of([data.decode("utf-8" if split.start else "utf-8-sig")]), split.path, 0
-    )
+    data = data if split.start else data.removeprefix(codecs.BOM_UTF8)
+    yield TextBatch(split_lines(data.replace(b"\r", b"\n")), split.path, 0)
 
 
 def _count(

@@ -8,9 +8,13 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lmstore.errors import ModelError
 from lmstore.smoothing.methods import METHODS, TOP_PREFIX, Method
-from lmstore.text.tokenizers import Tokenizer, find_tokenizer
+from lmstore.text.loading import stored_tokenizer
+from lmstore.text.subwords import Subwords
+from lmstore.text.tokenizers import FINAL_SIGMA, TOKENIZERS, Tokenizer, Words
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# From this format on, the steps only add tables, so a store can be read without them.
+OLDEST_READABLE_FORMAT = 1
 # With their columns. The names of lmstore's other tables start with _lm_.
 PUBLIC_TABLES = {
     "vocabulary": ("word_id", "word", "count"),
@@ -89,7 +93,7 @@ class Catalog:
             bool(meta["has_counts"]),
             bool(meta.get("has_cutoff")),
             bool(meta.get("closed_vocabulary")),
-            find_tokenizer(meta["tokenizer"], meta["keep_case"]),
+            _read_tokenizer(cursor, meta),
             meta.get("spelling"),
             [ModelEntry(*row[:-2], json.loads(row[-2]), row[-1]) for row in rows],  # type: ignore[call-arg]
         )
@@ -115,6 +119,23 @@ class Catalog:
                 f"Cannot {purpose}: this store was imported from ARPA or mixed, so it has "
                 "probabilities but no counts. Ingest the text, or import its counts."
             )
+
+
+def _read_tokenizer(cursor: Connection, meta: dict[str, Any]) -> Tokenizer:
+    if meta["tokenizer"] not in TOKENIZERS:
+        [(content,)] = cursor.execute("SELECT content::BLOB FROM _lm_tokenizer").fetchall()
+        return stored_tokenizer(meta, content)
+    if meta["tokenizer"] == Words.name and "has_final_sigma" not in meta:
+        # An older store gets today's rule unless that would change one of its words.
+        query = f"SELECT 1 FROM vocabulary WHERE word LIKE '%σ' AND word ~ '.*{FINAL_SIGMA}'"
+        meta = meta | {"has_final_sigma": not cursor.execute(query).fetchall()}
+    return stored_tokenizer(meta, None)
+
+
+def write_tokenizer(cursor: Connection, tokenizer: Tokenizer) -> None:
+    write_meta(cursor, **tokenizer.settings())
+    if isinstance(tokenizer, Subwords):
+        cursor.execute("INSERT INTO _lm_tokenizer VALUES (?)", [tokenizer.content])
 
 
 def grams_table(n: int) -> str:

@@ -20,7 +20,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from lmstore.errors import StoreBusyError, StoreError
 from lmstore.runtime.sql import Database, as_temporary, quote_text
-from lmstore.storage.catalog import FORMAT_VERSION, PUBLIC_TABLES, Catalog
+from lmstore.storage.catalog import FORMAT_VERSION, OLDEST_READABLE_FORMAT, PUBLIC_TABLES, Catalog
 from lmstore.storage.schema import Schema
 
 ALIAS = "store"
@@ -145,7 +145,7 @@ class Snapshot(StoreReader):
                 f"{self.path} has format {self.format_version}, from a newer lmstore; this one reads up to "
                 f"format {FORMAT_VERSION}. Upgrade lmstore."
             )
-        if not self.needs_migration:
+        if self.format_version >= OLDEST_READABLE_FORMAT:
             self.schema = Schema(self.catalog)
 
     @property

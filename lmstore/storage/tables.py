@@ -18,6 +18,7 @@ from lmstore.storage.catalog import (
     values_table,
     write_meta,
     write_model,
+    write_tokenizer,
 )
 from lmstore.storage.writing import Draft
 from lmstore.text.tokenizers import Tokenizer
@@ -61,9 +62,8 @@ def write_ngrams(draft: Draft, words: pa.Array, levels: list[Level], tokenizer: 
         order=len(levels),
         ngrams=[len(level) for level in levels],
         has_counts=has_counts,
-        tokenizer=tokenizer.name,
-        keep_case=tokenizer.keep_case,
     )
+    write_tokenizer(draft.cursor, tokenizer)
     with Appender(draft, "vocabulary") as vocabulary:
         counts = {"count": levels[0].counts} if has_counts else {}
         vocabulary.append({"word_id": levels[0].words, "word": words, **counts})

@@ -6,6 +6,7 @@ The old file is never modified, so readers keep working and a failed write loses
 import errno
 import os
 import shutil
+import stat
 import tempfile
 import threading
 import uuid
@@ -25,7 +26,7 @@ from lmstore.runtime.sql import Database, quote_text
 from lmstore.runtime.workspace import Workspace
 from lmstore.settings import Resources
 from lmstore.storage import schema
-from lmstore.storage.catalog import PUBLIC_TABLES
+from lmstore.storage.catalog import OLDEST_READABLE_FORMAT, PUBLIC_TABLES
 from lmstore.storage.sidecars import beside, copy_access, copy_owner, log_path, remove_stale_indexes
 from lmstore.storage.snapshot import (
     ALIAS,
@@ -82,13 +83,18 @@ class Draft(Database):
 
 
 def open_migrated(path: Path, memory: int | None = None) -> Snapshot:
-    """Open a store, after bringing one of an older format up to date."""
+    """Open a store, after bringing one of an older format up to date if its file may be changed."""
     snapshot = Snapshot(path, memory)
-    if not snapshot.needs_migration:
+    is_readable = snapshot.format_version >= OLDEST_READABLE_FORMAT
+    if not snapshot.needs_migration or (is_readable and not path.stat().st_mode & stat.S_IWUSR):
         return snapshot
     snapshot.close()
-    with _write(path, "amend", Resources()):
-        pass
+    try:
+        with _write(path, "amend", Resources()):
+            pass
+    except StoreError:  # on a read-only disk, or while another process writes
+        if not is_readable:
+            raise
     return Snapshot(path, memory)
 
 
@@ -96,7 +102,11 @@ def open_migrated(path: Path, memory: int | None = None) -> Snapshot:
 def write_store(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]:
     """Yield a draft, and make it the store if the block ends without an error."""
     if mode in ("rebuild", "amend") or (mode == "replace" and path.exists()):
-        open_migrated(path).close()
+        # A format that can be read as it is comes out of this write up to date anyway.
+        with closing(Snapshot(path)) as snapshot:
+            is_readable = snapshot.format_version >= OLDEST_READABLE_FORMAT
+        if not is_readable:
+            open_migrated(path).close()
     with _write(path, mode, resources) as draft:
         yield draft
 

@@ -37,6 +37,8 @@ def fill(model: StoredModel, text: str, choices: Sequence[str] | None, k: int | 
     if choices is not None:
         choices = check_choices(choices)
         return choice_rows(choices, score_choices(model, [(text, choices)])[0], k)
+    if not model.tokenizer.yields_words and not model.tokenizer.space_token:
+        raise ModelError("This store's tokens are pieces of words, so a gap needs --choices.")
     scores = _score_vocabulary(model, text)[_FIRST_WORD:]
     best = best_positions(scores, k or len(scores))
     return model.word_rows(_FIRST_WORD + best, _shares(scores, best))
@@ -74,7 +76,7 @@ def _shares(log10_scores: Floats, best: Array) -> Floats:
 
 def score_choices(model: StoredModel, questions: list[Question]) -> list[Floats]:
     """For each question, the log10 probability of the sentence with each choice. One batch."""
-    space = "" if model.tokenizer.space_token else " "
+    space = " " if model.tokenizer.yields_words else ""
     sentences = []
     for text, choices in questions:
         left, right = split_at_gap(text)

@@ -24,9 +24,10 @@ def best_positions(scores: Floats, k: int) -> Array:
 
 def next_words(model: StoredModel, history: str, k: int, prefix: str) -> Rows:
     check_positive("k", k)
-    log10_probs = model.lookup.distribution(model.tokens(history))
+    before = model.tokens(history)
+    log10_probs = model.lookup.distribution(before)
     first, end = EOS_ID, len(log10_probs)
-    if start := "".join(model.tokens(prefix)):
+    if start := "".join(model.tokens(prefix, before)):
         # Ids follow the words' order, so a prefix is a range of them.
         first = bisect_left(model.word_list, start, EOS_ID + 1)
         end = bisect_left(model.word_list, start + chr(0x10FFFF), first)

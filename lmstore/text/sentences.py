@@ -22,6 +22,7 @@ from lmstore.runtime.arrays import (
 )
 from lmstore.runtime.compiling import at, helper, kernel
 from lmstore.runtime.sql import scratch_database
+from lmstore.text.marks import with_sorted_marks
 from lmstore.text.symbols import BOS_ID, EOS_ID, SPECIAL_WORDS, UNK_ID
 from lmstore.text.word_table import (
     BYTE_KINDS,
@@ -38,6 +39,7 @@ from lmstore.text.word_table import (
 
 # Python splits this many sooner than DuckDB compiles the pattern.
 _FEW_CHUNKS = 3000
+_LONG_CHUNK_BYTES = 1000
 _LINE_END = -1
 _SPACE_ID = len(SPECIAL_WORDS)
 NO_SPACE_ID = -1
@@ -76,6 +78,26 @@ def number_tokens(texts: pa.Array, rules: Rules | None, space_token: str | None)
     return Sentences(encoded.dictionary, ids[: offsets[-1]], offsets)
 
 
+def wrap_lines(
+    rows: list[list[int]], lines_per_text: list[int], tokens: list[str], others: list[str]
+) -> Sentences:
+    """Sentences from each line's ids, which point into `tokens` and then on into `others`."""
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    flat = np.fromiter(chain.from_iterable(rows), np.int32, int(lengths.sum()))
+    used = np.flatnonzero(np.bincount(flat))
+    spelled = (tokens[i] if i < len(tokens) else others[i - len(tokens)] for i in used.tolist())
+    encoded = strings_of(chain(SPECIAL_WORDS, spelled)).dictionary_encode()
+    numbers = np.zeros(len(tokens) + len(others), np.int32)
+    numbers[used] = to_numpy(encoded.indices)[len(SPECIAL_WORDS) :]
+    ends = offsets_of(lengths[lengths > 0])
+    edges = np.column_stack([ends[:-1], ends[1:]]).ravel()
+    ids = np.insert(numbers[flat], edges, np.resize([BOS_ID, EOS_ID], len(edges)))
+    line_starts = offsets_of(lengths + 2 * (lengths > 0))
+    return Sentences(
+        encoded.dictionary, ids, line_starts[offsets_of(np.array(lines_per_text, np.int64))]
+    )
+
+
 def number_chunks(texts: pa.Array) -> tuple[pa.Array, Ids, Offsets]:
     """What lies between white space: the distinct chunks, all of them as ids, and each text's share."""
     ids, text_ends, chunks = _distinct_chunks(texts)
@@ -105,6 +127,9 @@ def _split(
     if len(chunks) <= _FEW_CHUNKS and all(map(str.isascii, few := chunks.to_pylist())):
         tokens = list(map(split, few))
         return strings_of(chain.from_iterable(tokens)), offsets_of(np.array(list(map(len, tokens))))
+    if (is_long := np.diff(string_parts(chunks)[1]) > _LONG_CHUNK_BYTES).any():
+        texts = zip(chunks.to_pylist(), is_long.tolist(), strict=True)
+        chunks = strings_of(with_sorted_marks(text) if is_long else text for text, is_long in texts)
     found = scratch_database().table(
         f"SELECT {sql('chunk')} FROM chunks", chunks=to_table({"chunk": chunks})
     )

@@ -10,3 +10,9 @@ BOUNDARY_ID = -1
 
 # What every tokenizer takes for white space. No token holds any of it.
 ASCII_SPACE = "\x00\t\n\v\f\r "
+_PICTURES = {ord(space): 0x2400 + ord(space) for space in ASCII_SPACE}
+
+
+def without_spaces(token: str) -> str:
+    """White space in a token that was split elsewhere becomes its picture, such as ␠ or ␊."""
+    return token.translate(_PICTURES)

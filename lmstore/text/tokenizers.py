@@ -10,10 +10,11 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from lmstore.errors import UsageError
 from lmstore.runtime.sql import quote_text, scratch_database
+from lmstore.text.marks import with_sorted_marks
 from lmstore.text.symbols import ASCII_SPACE, SPECIAL_WORDS
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 CURLY_APOSTROPHE = "\u2019"
 BLANK = "".join(f"\\x{ord(space):02x}" for space in ASCII_SPACE)
+FINAL_SIGMA = "([\u0370-\u03ff\u1f00-\u1fff])σ$"
 _MARKERS = "|".join(SPECIAL_WORDS)
 # Han and kana, with the long-vowel marks: each is a token, as punctuation is.
 _SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}\x{30FC}\x{FF70}"
@@ -45,7 +47,8 @@ class Tokenizer(ABC):
     """All that the rest of lmstore knows of a tokenizer. Equal ones give equal tokens."""
 
     name: ClassVar[str]
-    # The token that stands for white space. A tokenizer that has one does not yield words.
+    yields_words: ClassVar[bool] = True
+    # The token that stands for the white space between other tokens, if there is one.
     space_token: ClassVar[str | None] = None
     # Whether what lies between white space may be anything other than one token, as it is.
     splits_chunks: ClassVar[bool] = True
@@ -54,6 +57,17 @@ class Tokenizer(ABC):
 
     def __str__(self) -> str:
         return self.name
+
+    def settings(self) -> dict[str, Any]:
+        """What a store keeps of it in `_lm_meta`."""
+        return {"tokenizer": self.name, "keep_case": self.keep_case}
+
+    def can_yield(self, token: str) -> bool:
+        return self.split(token) == [token]
+
+    def split_after_word(self, text: str) -> list[str]:
+        """The tokens of a text that goes on from a history."""
+        return self.split(text)
 
     @abstractmethod
     def sql(self, text: str) -> str:
@@ -106,6 +120,7 @@ class Chars(Tokenizer):
     """Spaces at the edges of a text count, so that a history can end in one."""
 
     name = "chars"
+    yields_words = False
     space_token: ClassVar[str] = "\u2581"
     _PATTERN, _SPACES = re.compile(f"{_MARKERS}|[^{BLANK}]"), re.compile(f"[{BLANK}]+")
 
@@ -114,7 +129,7 @@ class Chars(Tokenizer):
         return f"regexp_extract_all(nfc_normalize({spaced}), '{self._PATTERN.pattern}')"
 
     def split(self, text: str) -> list[str]:
-        text = self._SPACES.sub(self.space_token, text)
+        text = self._SPACES.sub(self.space_token, with_sorted_marks(text))
         if text.isascii() or (_UNASSIGNED not in text.translate(_SHAPES) and _is_composed(text)):
             return self._PATTERN.findall(text)
         return self._split_by_sql(text)
@@ -123,13 +138,25 @@ class Chars(Tokenizer):
         return "".join(tokens).replace(self.space_token, " ")
 
 
+@dataclass(frozen=True)
 class Words(Tokenizer):
+    # Whether a lower-cased Greek word ends in ς. Not so in older stores that hold such a word with σ.
+    has_final_sigma: bool = True
+
     name = "words"
     _RULE = _MARKERS + "|{letter}(?:{letter}|{mark}|['\u2019]{letter})*|[^{space}]{mark}*"
     _PATTERN = re.compile(_RULE.format(**_STAND_IN_CLASSES))
 
     def __str__(self) -> str:
-        return self.name + " with --keep-case" * self.keep_case
+        older = " of release 0.1, which keeps a final σ" * (not self.has_final_sigma)
+        return self.name + " with --keep-case" * self.keep_case + older
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"has_final_sigma": self.has_final_sigma}
+
+    @property
+    def _mends_sigma(self) -> bool:
+        return self.has_final_sigma and not self.keep_case
 
     def sql(self, text: str) -> str:
         # A NUL would end the text for nfc_normalize.
@@ -137,20 +164,25 @@ class Words(Tokenizer):
         if not self.keep_case:
             text = f"nfc_normalize(lower({text}))"
         pattern = quote_text(self._RULE.format(**_UNICODE_CLASSES))
+        token = f"replace(lm__token, '{CURLY_APOSTROPHE}', '''')"
+        if self._mends_sigma:
+            token = f"regexp_replace({token}, '{FINAL_SIGMA}', '\\1ς')"
         return (
             f"list_transform(regexp_extract_all({text}, {pattern}), lambda lm__token: "
-            f"CASE lm__token WHEN '{CURLY_APOSTROPHE}' THEN lm__token "
-            f"ELSE replace(lm__token, '{CURLY_APOSTROPHE}', '''') END)"
+            f"CASE lm__token WHEN '{CURLY_APOSTROPHE}' THEN lm__token ELSE {token} END)"
         )
 
     def split(self, text: str) -> list[str]:
         if text.isascii():
             return self._PATTERN.findall(text if self.keep_case else text.lower())
+        text = with_sorted_marks(text)
         cased = text if self.keep_case else text.translate(_LOWER_CASE)
         shape = cased.translate(_SHAPES)
         if _UNASSIGNED in shape or not (_is_composed(text) and _is_composed(cased)):
             return self._split_by_sql(text)
         tokens = (cased[match.start() : match.end()] for match in self._PATTERN.finditer(shape))
+        if self._mends_sigma and "σ" in cased:
+            tokens = (re.sub(FINAL_SIGMA, r"\1ς", token) for token in tokens)
         return [t if t == CURLY_APOSTROPHE else t.replace(CURLY_APOSTROPHE, "'") for t in tokens]
 
     def spans(self, text: str) -> list[tuple[int, int]]:

@@ -1,16 +1,18 @@
--- The tokens of a text as it is given.
-CREATE MACRO {{ p }}split(lm__text) AS {{ tokenizer.sql("lm__text::VARCHAR") }};
+-- The tokens of a text as it is given. A list is tokens already.
+CREATE MACRO {{ p }}split(lm__text) AS
+    CASE WHEN typeof(lm__text) LIKE '%]' THEN lm__text::VARCHAR[]
+        ELSE {{ tokenizer.sql("lm__text::VARCHAR") }} END;
 
 -- The tokens of each line.
 CREATE MACRO {{ p }}lines(lm__text) AS
-    list_transform(
+    CASE WHEN typeof(lm__text) LIKE '%]' THEN [lm__text::VARCHAR[]] ELSE list_transform(
         string_split(replace(lm__text::VARCHAR, chr(13), chr(10)), chr(10)),
 {% if tokenizer.space_token %}
-        lambda lm__line: {{ p }}split(regexp_replace(lm__line, '^[{{ BLANK }}]+|[{{ BLANK }}]+$', '', 'g'))
+        lambda lm__line: {{ tokenizer.sql("regexp_replace(lm__line, '^[%s]+|[%s]+$', '', 'g')" % (BLANK, BLANK)) }}
 {% else %}
-        lambda lm__line: {{ p }}split(lm__line)
+        lambda lm__line: {{ tokenizer.sql("lm__line") }}
 {% endif %}
-    );
+    ) END;
 
 -- Markers written at the edges of a sentence are dropped, with any space token beside them.
 {% set space = tokenizer.space_token | text if tokenizer.space_token else "NULL" %}

@@ -66,7 +66,7 @@ def test_what_is_not_text_is_refused(lm, texts):
 
 
 def test_a_sentence_must_be_a_string(lm):
-    for wrong in (["the", "cat"], "\ud800"):
+    for wrong in ([1], "\ud800"):
         with pytest.raises(lmstore.LmstoreError):
             lm.score_sentence(wrong)
 

@@ -195,7 +195,7 @@ def test_links_and_permissions_are_kept(path):
 @pytest.mark.parametrize("way", ["open", "append", "replace", "merge", "merge from", "mix"])
 def test_an_older_format_is_migrated_first(path, make, monkeypatch, way):
     migrate, other = schema.migrate, make(["a cow"], order=2, tokenizer="words").path
-    # The second step renames a column, so that code for format 2 cannot read format 1.
+    # The next step renames a column, so that code for that format cannot read today's.
     for file in (path, other):
         lmstore.storage.snapshot.close_snapshots(file)
         edit(file, "ALTER TABLE _lm_models RENAME notes TO remarks")
@@ -207,7 +207,12 @@ def test_an_older_format_is_migrated_first(path, make, monkeypatch, way):
         write_meta(database.cursor, format_version=FORMAT_VERSION + 1)
 
     monkeypatch.setattr(schema, "migrate", with_second_step)
-    monkeypatch.setattr("lmstore.storage.snapshot.FORMAT_VERSION", FORMAT_VERSION + 1)
+    for name in (
+        "snapshot.FORMAT_VERSION",
+        "snapshot.OLDEST_READABLE_FORMAT",
+        "writing.OLDEST_READABLE_FORMAT",
+    ):
+        monkeypatch.setattr(f"lmstore.storage.{name}", FORMAT_VERSION + 1)
     store = {
         "open": lambda: lmstore.open(path),
         "append": lambda: lmstore.ingest(["a cow"], path, append=True),

@@ -1,16 +1,20 @@
 """The three engines that run the tokenizers agree."""
 
+import unicodedata
+
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import edit
 
 import lmstore
 from lmstore.runtime.sql import scratch_database
+from lmstore.text.marks import with_sorted_marks
 from lmstore.text.tokenizers import Whitespace, Words, find_tokenizer
 
 PIECES = [
-    *"aZ9 '’.\t\n\r\x00\x1f\x85\xa0\u2028\u200b\u200d\u0301\u0338İΣßǅ中あーक्ि▁😀\U0001e4d0\U00010d50",
+    *"aZ9 '’.\t\n\r\x00\x1f\x85\xa0\u2028\u200b\u200d\u0301\u0338İΣσοßǅ中あーक्ि▁😀\U0001e4d0\U00010d50",
     *("<s>", "</s>", "<unk>", "<S>", "  "),
 ]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_size=12).map("".join)
@@ -76,3 +80,44 @@ def test_whitespace_and_chars():
     assert Whitespace().split("A,\xa0b\x00c\td") == ["A,\xa0b", "c", "d"]
     assert find_tokenizer("chars").split("<s>Hi  e\u0301") == ["<s>", "H", "i", "▁", "é"]
     assert Words().split("Hi") == ["Hi"]
+
+
+def test_a_greek_word_has_one_lower_case(make):
+    store = make(["ΟΔΟΣ οδος Οδος", "ΣΟΦΟΣ σ 2Σ"], tokenizer="words")
+    words = store.sql("SELECT word FROM vocabulary WHERE word_id > 2").word.tolist()
+    assert words == ["2σ", "οδος", "σ", "σοφος"]
+    assert store.model().tokenize("ΟΔΟΣ, ΟΔΟΣ") == ["οδος", ",", "οδος"]
+
+
+def test_an_older_store_keeps_the_words_that_it_has(make):
+    """Release 0.1 made ΟΔΟΣ into οδοσ."""
+    for text, expected in (("οδοσ", "οδοσ"), ("road", "οδος")):
+        (store := make([text])).close()
+        edit(
+            store.path,
+            "UPDATE _lm_meta SET value = if(name = 'keep_case', 'false', '\"words\"') "
+            "WHERE name IN ('tokenizer', 'keep_case')",
+        )
+        grown = lmstore.ingest(["ΟΔΟΣ"], store.path, append=True)
+        assert grown.model().tokenize("ΟΔΟΣ") == [expected]
+        assert expected in grown.model()
+
+
+@given(
+    st.lists(st.sampled_from("\u0301\u0323\u0344\u0f73\u093e\u0345\u05b0a"), min_size=1, max_size=9)
+)
+def test_sorting_marks_first_changes_no_normal_form(marks):
+    text = "e" + "".join(marks) * 120
+    assert unicodedata.normalize("NFC", with_sorted_marks(text)) == unicodedata.normalize(
+        "NFC", text
+    )
+
+
+@pytest.mark.parametrize("name", ["words", "chars"])
+def test_a_very_long_run_of_marks(name):
+    """Unsorted, this takes minutes."""
+    tokenizer, text = find_tokenizer(name), "x" + "\u0301\u0323" * 100_000
+    expected = "x" + "\u0323" * 100_000 + "\u0301" * 100_000
+    batch = tokenizer.sentences(pa.array([text], pa.large_string()))
+    assert "".join(batch.words.take(batch.ids[1:-1]).to_pylist()) == expected
+    assert "".join(tokenizer.split(text)) == expected

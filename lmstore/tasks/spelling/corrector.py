@@ -153,7 +153,7 @@ def _gains(model: StoredModel, ids: Array, options: _Options, rows: Array) -> Fl
 
 def find_changes(model: StoredModel, texts: list[str], alternatives: int = 1) -> list[list[Change]]:
     """For each text, its changes from left to right."""
-    if model.tokenizer.space_token:
+    if not model.tokenizer.yields_words:
         raise ModelError("Spelling needs a vocabulary of words. Ingest with --tokenizer words.")
     candidates = model.derive(Candidates)
     batch = _Tokens(texts, candidates)

@@ -1,0 +1,81 @@
+"""Make a tokenizer from a user's options, or from what a store keeps of it."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lmstore.errors import InputError, UsageError
+from lmstore.runtime.extras import require
+from lmstore.settings import HUB_PREFIX, PathLike
+from lmstore.text.subwords import NORMALIZERS, HuggingFace, SentencePiece, Subwords
+from lmstore.text.tokenizers import TOKENIZERS, Tokenizer, Words, find_tokenizer
+
+_SUBWORDS = {kind.name: kind for kind in (SentencePiece, HuggingFace)}
+
+
+def load_tokenizer(given: PathLike, keep_case: bool, normalize: str | None) -> Tokenizer:
+    """`given` is a built-in tokenizer's name, a tokenizer's file, or `hf:NAME`."""
+    if normalize not in (None, *NORMALIZERS):
+        raise UsageError(
+            f"There is no normalization {normalize!r}. There is: {', '.join(NORMALIZERS)}."
+        )
+    if isinstance(given, str) and given in TOKENIZERS:
+        if normalize:
+            raise UsageError(f"--normalize goes with a subword tokenizer's file, not with {given}.")
+        return find_tokenizer(given, keep_case)
+    content = _read(os.fspath(given))
+    try:
+        tokenizer: Subwords = (
+            HuggingFace(content=_canonical(content), normalize=normalize)
+            if content.lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"{")
+            else SentencePiece(content=content, normalize=normalize)
+        )
+        tokenizer.split("a")
+    except InputError as error:
+        raise InputError(
+            f"Cannot use {given}: {error}. Give a SentencePiece .model file, or a tokenizer.json."
+        ) from None
+    return tokenizer
+
+
+def _read(name: str) -> bytes:
+    if name.startswith(HUB_PREFIX):
+        hub = require("huggingface_hub", "subword")
+        try:
+            name = hub.hf_hub_download(name.removeprefix(HUB_PREFIX), "tokenizer.json")
+        except Exception as error:  # noqa: BLE001 (network errors share no base class)
+            reason = str(error).strip().partition("\n")[0]
+            raise InputError(
+                f"Cannot download the tokenizer.json of {name} ({reason}). Check the name, or give "
+                "the tokenizer's file."
+            ) from None
+    try:
+        return Path(name).read_bytes()
+    except OSError as error:
+        raise UsageError(
+            f"There is no tokenizer {name!r} ({error.strerror}). Choose one of {', '.join(TOKENIZERS)}, "
+            "a SentencePiece .model file, a tokenizer.json, or hf:NAME."
+        ) from None
+
+
+def _canonical(content: bytes) -> bytes:
+    """In one layout, so that copies compare equal, and without what would cut or vary the tokens."""
+    try:
+        rules = json.loads(content) | {"truncation": None, "padding": None}
+        if rules["model"].get("dropout"):
+            rules["model"]["dropout"] = None
+        return json.dumps(rules, ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode()
+    except (ValueError, KeyError, AttributeError) as error:
+        raise InputError(f"this is not a Hugging Face tokenizer ({error!r})") from None
+
+
+def stored_tokenizer(settings: Mapping[str, Any], content: bytes | None) -> Tokenizer:
+    """The reverse of `Tokenizer.settings`."""
+    name, normalize = settings["tokenizer"], settings.get("normalize")
+    if content is not None and normalize in (None, *NORMALIZERS):
+        return _SUBWORDS[name](content=content, normalize=normalize)
+    if name == Words.name and not settings["keep_case"]:
+        return Words(keep_case=False, has_final_sigma=bool(settings["has_final_sigma"]))
+    return find_tokenizer(name, keep_case=True)
