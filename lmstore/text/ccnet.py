@@ -9,7 +9,7 @@ import unicodedata
 from lmstore.text.marks import with_sorted_marks
 
 # By what replaces them.
-_PUNCTUATION = {
+PUNCTUATION = {
     '"': "„”“«»」「《》", "'": "´’", ",": "，、", ".": "。", ". ": "．", "...": "…", ":": "∶：",
     ";": "；", "?": "？", "!": "！", "(": "（", ")": "）", "[": "【", "]": "】", "<": "\u3008",
     ">": "\u3009", "-": "–━►", " - ": "—", "~": "～", "%": "％",
@@ -25,7 +25,7 @@ class _Replacements(dict[int, str | None]):
         return self[code]
 
 
-_TABLE = _Replacements({ord(old): new for new, olds in _PUNCTUATION.items() for old in olds})
+_TABLE = _Replacements({ord(old): new for new, olds in PUNCTUATION.items() for old in olds})
 _ASCII_BYTES = bytes(
     ord("0") if chr(code).isdigit() and code < 128 else code for code in range(256)
 )
