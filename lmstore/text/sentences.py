@@ -44,6 +44,8 @@ _LINE_END = -1
 _SPACE_ID = len(SPECIAL_WORDS)
 NO_SPACE_ID = -1
 
+# Lines' ids, each line's length, and the tokens that ids past a tokenizer's own stand for.
+Encoded = tuple[Ids, Offsets, list[str]]
 # A tokenizer's `split` and `sql`.
 Rules = tuple[Callable[[str], list[str]], Callable[[str], str]]
 
@@ -78,23 +80,20 @@ def number_tokens(texts: pa.Array, rules: Rules | None, space_token: str | None)
     return Sentences(encoded.dictionary, ids[: offsets[-1]], offsets)
 
 
-def wrap_lines(
-    rows: list[list[int]], lines_per_text: list[int], tokens: list[str], others: list[str]
-) -> Sentences:
-    """Sentences from each line's ids, which point into `tokens` and then on into `others`."""
-    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    flat = np.fromiter(chain.from_iterable(rows), np.int32, int(lengths.sum()))
+def wrap_lines(encoded: Encoded, tokens: list[str], lines_per_text: list[int]) -> Sentences:
+    """Sentences from lines that a library has split and numbered."""
+    flat, lengths, others = encoded
     used = np.flatnonzero(np.bincount(flat))
     spelled = (tokens[i] if i < len(tokens) else others[i - len(tokens)] for i in used.tolist())
-    encoded = strings_of(chain(SPECIAL_WORDS, spelled)).dictionary_encode()
+    words = strings_of(chain(SPECIAL_WORDS, spelled)).dictionary_encode()
     numbers = np.zeros(len(tokens) + len(others), np.int32)
-    numbers[used] = to_numpy(encoded.indices)[len(SPECIAL_WORDS) :]
+    numbers[used] = to_numpy(words.indices)[len(SPECIAL_WORDS) :]
     ends = offsets_of(lengths[lengths > 0])
     edges = np.column_stack([ends[:-1], ends[1:]]).ravel()
     ids = np.insert(numbers[flat], edges, np.resize([BOS_ID, EOS_ID], len(edges)))
     line_starts = offsets_of(lengths + 2 * (lengths > 0))
     return Sentences(
-        encoded.dictionary, ids, line_starts[offsets_of(np.array(lines_per_text, np.int64))]
+        words.dictionary, ids, line_starts[offsets_of(np.array(lines_per_text, np.int64))]
     )
 
 

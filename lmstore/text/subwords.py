@@ -22,7 +22,7 @@ from lmstore.text.tokenizers import Tokenizer
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from lmstore.text.sentences import Sentences
+    from lmstore.text.sentences import Encoded, Sentences
 
 NORMALIZERS = {"ccnet": ccnet.normalize}
 
@@ -66,8 +66,10 @@ class Subwords(Tokenizer):
         """The library's tokenizer, and its pieces by id."""
 
     @abstractmethod
-    def _encode(self, lines: list[str]) -> tuple[list[list[int]], list[str]]:
-        """Each line's ids. Those past the pieces stand for the tokens that are returned with them."""
+    def _tokens(self, line: str) -> list[str]: ...
+
+    @abstractmethod
+    def _encode(self, lines: list[str]) -> "Encoded": ...
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"normalize": self.normalize}
@@ -88,18 +90,12 @@ class Subwords(Tokenizer):
             text = NORMALIZERS[self.normalize](text)
         return [line for line in text.replace("\r", "\n").split("\n") if line.strip(ASCII_SPACE)]
 
-    def _tokens(self, lines: list[str]) -> list[list[str]]:
-        (rows, others), tokens = self._encode(lines), _load(self).tokens
-        return [
-            [tokens[i] if i < len(tokens) else others[i - len(tokens)] for i in r] for r in rows
-        ]
-
     def split(self, text: str) -> list[str]:
         """A question may start with `<s>` and end with `</s>`. In a batch, those are plain text."""
         start, end = [BOS] * text.lstrip().startswith(BOS), [EOS] * text.rstrip().endswith(EOS)
         text = text.lstrip().removeprefix(BOS).lstrip() if start else text
         text = text.rstrip().removesuffix(EOS).rstrip() if end else text
-        middle = [UNK] if text == UNK else chain.from_iterable(self._tokens(self._lines(text)))
+        middle = [UNK] if text == UNK else chain.from_iterable(map(self._tokens, self._lines(text)))
         return [*start, *middle, *end]
 
     def split_after_word(self, text: str) -> list[str]:
@@ -109,14 +105,18 @@ class Subwords(Tokenizer):
         return self.split(f"a {text.lstrip()}")[len(self.split("a")) :]
 
     def spacer(self) -> Callable[[str], str]:
-        return lambda text: "\n".join(map(" ".join, self._tokens(self._lines(text))))
+        return lambda text: "\n".join(map(" ".join, map(self._tokens, self._lines(text))))
 
     def sentences(self, texts: "pa.Array") -> "Sentences":
         from lmstore.text.sentences import wrap_lines
 
         lines = [self._lines(text) if text else [] for text in texts.to_pylist()]
-        rows, others = self._encode(list(chain.from_iterable(lines)))
-        return wrap_lines(rows, list(map(len, lines)), _load(self).tokens, others)
+        encoded = self._encode(list(chain.from_iterable(lines)))
+        return wrap_lines(encoded, _load(self).tokens, list(map(len, lines)))
+
+
+def _spelled_out(characters: str) -> str:
+    return UNK if characters in (BOS, EOS) else without_spaces(characters)
 
 
 class SentencePiece(Subwords):
@@ -130,18 +130,34 @@ class SentencePiece(Subwords):
         except (RuntimeError, ValueError, OSError) as error:
             raise InputError(f"this is not a SentencePiece model ({error})") from None
 
-    def _encode(self, lines: list[str]) -> tuple[list[list[int]], list[str]]:
+    def _tokens(self, line: str) -> list[str]:
         """Characters that no piece has keep their spelling, as in `spm_encode`'s output."""
+        library = _load(self)
+        ids, unknown = library.engine.encode(line), library.engine.unk_id()
+        if unknown not in ids:
+            return [library.tokens[i] for i in ids]
+        pieces = zip(ids, library.engine.encode_as_pieces(line), strict=True)
+        return [_spelled_out(piece) if i == unknown else library.tokens[i] for i, piece in pieces]
+
+    def _encode(self, lines: list[str]) -> "Encoded":
+        import numpy as np
+
         engine = _load(self).engine
-        # Batches already run side by side.
-        rows, unknown = engine.encode(lines, num_threads=1), engine.unk_id()
-        others: list[str] = []
-        for line, row in zip(lines, rows, strict=True):
-            for i, piece in enumerate(engine.encode_as_pieces(line) if unknown in row else ()):
-                if row[i] == unknown and piece not in (BOS, EOS):
-                    row[i] = len(engine) + len(others)
-                    others.append(without_spaces(piece))
-        return rows, others
+        rows = engine.encode(lines, return_type="numpy", num_threads=1)  # batches run side by side
+        ids = np.concatenate([np.empty(0, np.int32), *rows])
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        places = np.flatnonzero(ids == engine.unk_id())
+        owners = np.unique(np.searchsorted(np.cumsum(lengths), places, "right")).tolist()
+        pieces = zip(
+            owners, engine.encode_as_pieces([lines[i] for i in owners], num_threads=1), strict=True
+        )
+        others = [
+            _spelled_out(some[k])
+            for i, some in pieces
+            for k in np.flatnonzero(rows[i] == engine.unk_id())
+        ]
+        ids[places] = len(engine) + np.arange(len(places))
+        return ids, lengths, others
 
     def join(self, tokens: list[str]) -> str:
         library = _load(self)
@@ -165,10 +181,20 @@ class HuggingFace(Subwords):
         ids = range(max(engine.get_vocab().values(), default=0) + 1)
         return engine, [engine.id_to_token(i) or UNK for i in ids]
 
-    def _encode(self, lines: list[str]) -> tuple[list[list[int]], list[str]]:
+    def _tokens(self, line: str) -> list[str]:
+        library = _load(self)
+        return [
+            library.tokens[i] for i in library.engine.encode(line, add_special_tokens=False).ids
+        ]
+
+    def _encode(self, lines: list[str]) -> "Encoded":
+        import numpy as np
+
         engine = _load(self).engine
         encode = getattr(engine, "encode_batch_fast", engine.encode_batch)
-        return [found.ids for found in encode(lines, add_special_tokens=False)], []
+        rows = [found.ids for found in encode(lines, add_special_tokens=False)]
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        return np.fromiter(chain.from_iterable(rows), np.int32, int(lengths.sum())), lengths, []
 
     def join(self, tokens: list[str]) -> str:
         library = _load(self)
