@@ -17,6 +17,7 @@ SUITES = (
     "methods",
     "exchange",
     "binaries",
+    "subwords",
     "tasks",
     "serving",
     "neural",

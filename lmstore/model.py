@@ -9,7 +9,8 @@ from lmstore.results import Perplexity, Rows, power_of_ten
 from lmstore.scoring import query
 from lmstore.scoring.open_store import OpenStore
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.settings import PathLike, Reading, Text, Texts, as_source, is_spark_frame
+from lmstore.settings import PathLike, Reading, Texts, as_source, is_spark_frame
+from lmstore.text.tokenizers import Text
 
 if TYPE_CHECKING:
     import pandas as pd

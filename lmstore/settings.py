@@ -1,7 +1,6 @@
 """Defaults, limits, and the options that several operations share."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
 DEFAULT_STORE = "lm.duckdb"
 DEFAULT_MODEL = "default"
 DEFAULT_ORDER = 5
-HUB_PREFIX = "hf:"  # starts the name of a model or a tokenizer on Hugging Face
 
 # Input past a limit is refused.
 MAX_ORDER = 20
@@ -28,8 +26,6 @@ MAX_CORPUS_TOKENS = 2**POSITION_BITS
 MAX_VOCABULARY = 2 ** (63 - POSITION_BITS)
 
 PathLike: TypeAlias = str | os.PathLike[str]
-# A string, or the list of its tokens.
-Text: TypeAlias = str | Sequence[str]
 # One text, a Path, Paths, a Series, a DataFrame, an Arrow array or table, or any iterable of texts.
 Texts: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
 Size: TypeAlias = int | str | None

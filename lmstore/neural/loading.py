@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lmstore.errors import ModelError, UsageError
 from lmstore.runtime.extras import require
-from lmstore.settings import HUB_PREFIX
+from lmstore.text.loading import HUB_PREFIX
 
 if TYPE_CHECKING:
     from lmstore.neural.models import NeuralModel

@@ -9,10 +9,9 @@ from typing import Literal
 from lmstore.errors import UsageError
 from lmstore.results import Rows, power_of_ten
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.settings import Text
 from lmstore.storage.catalog import grams_table
 from lmstore.text.symbols import BOS, BOS_ID, EOS, EOS_ID
-from lmstore.text.tokenizers import Tokenizer
+from lmstore.text.tokenizers import Text, Tokenizer
 
 log = logging.getLogger("lmstore")
 

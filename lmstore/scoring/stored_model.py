@@ -12,6 +12,7 @@ from lmstore.settings import Reading, Texts
 from lmstore.storage.catalog import ModelEntry
 from lmstore.storage.snapshot import Snapshot
 from lmstore.text.symbols import BOS, without_spaces
+from lmstore.text.tokenizers import Text
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -57,7 +58,7 @@ class StoredModel:
         words = map(self.word_list.__getitem__, ids.tolist())
         return Rows(["word", "prob"], list(zip(words, probs.tolist(), strict=True)))
 
-    def tokens(self, text: str | Sequence[str], history: Sequence[str] = ()) -> list[str]:
+    def tokens(self, text: Text, history: Sequence[str] = ()) -> list[str]:
         """The tokens of a text that follows the history. A list is tokens already."""
         if isinstance(text, list | tuple) and all(isinstance(t, str) and t for t in text):
             return [without_spaces(_checked(token)) for token in text]

@@ -8,10 +8,11 @@ from typing import Any
 
 from lmstore.errors import InputError, UsageError
 from lmstore.runtime.extras import require
-from lmstore.settings import HUB_PREFIX, PathLike
+from lmstore.settings import PathLike
 from lmstore.text.subwords import NORMALIZERS, HuggingFace, SentencePiece, Subwords
 from lmstore.text.tokenizers import TOKENIZERS, Tokenizer, Words, find_tokenizer
 
+HUB_PREFIX = "hf:"  # starts the name of a tokenizer or a model on Hugging Face
 _SUBWORDS = {kind.name: kind for kind in (SentencePiece, HuggingFace)}
 
 

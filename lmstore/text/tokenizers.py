@@ -8,7 +8,7 @@ import functools
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from lmstore.text.sentences import Sentences
+
+# A string, or the list of its tokens.
+Text = str | Sequence[str]
 
 CURLY_APOSTROPHE = "\u2019"
 BLANK = "".join(f"\\x{ord(space):02x}" for space in ASCII_SPACE)
