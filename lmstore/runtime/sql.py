@@ -42,7 +42,7 @@ def each(pattern: str, last: int, separator: str = ", ", first: int = 1) -> str:
 
 
 @functools.cache
-def _templates() -> "jinja2.Environment":
+def templates() -> "jinja2.Environment":
     import jinja2
 
     environment = jinja2.Environment(
@@ -58,7 +58,7 @@ def _templates() -> "jinja2.Environment":
 
 
 def render(template: str, **values: Any) -> str:
-    return _templates().get_template(f"{template}.sql").render(**values)
+    return templates().get_template(f"{template}.sql").render(**values)
 
 
 def created_by(script: str) -> list[tuple[str, str, str]]:

@@ -7,7 +7,9 @@ queries here get this release's own, so an old or hostile file has no say in wha
 import functools
 import os
 import re
+import stat
 import tempfile
+import threading
 import uuid
 import weakref
 from collections.abc import Iterator
@@ -19,7 +21,7 @@ import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from lmstore.errors import StoreBusyError, StoreError
-from lmstore.runtime.sql import Database, as_temporary, quote_text
+from lmstore.runtime.sql import Database, as_temporary, quote_text, templates
 from lmstore.storage.catalog import FORMAT_VERSION, OLDEST_READABLE_FORMAT, PUBLIC_TABLES, Catalog
 from lmstore.storage.schema import Schema
 
@@ -106,6 +108,8 @@ class Snapshot(StoreReader):
         self.path, self.closed = path, False
         # Read first: if a swap comes in between, this version only looks older than it is.
         self.version, self.size = file_version(path), path.stat().st_size
+        # Loading Jinja and starting DuckDB are each a tenth of a one-off query, so they overlap.
+        (loading := threading.Thread(target=templates)).start()
         super().__init__(
             connect(Path(tempfile.gettempdir(), f"lmstore-{uuid.uuid4().hex}"), memory)
         )
@@ -118,6 +122,8 @@ class Snapshot(StoreReader):
             ):
                 raise unreadable(path, error) from None
             raise
+        finally:
+            loading.join()
         _open_snapshots.add(self)
 
     def _open(self) -> None:
@@ -150,7 +156,9 @@ class Snapshot(StoreReader):
 
     @property
     def needs_migration(self) -> bool:
-        return bool(self.format_version < FORMAT_VERSION)
+        """A file that is marked read-only stays as it is, if it can be read so."""
+        may_write = self.path.stat().st_mode & stat.S_IWUSR
+        return bool(self.format_version < (FORMAT_VERSION if may_write else OLDEST_READABLE_FORMAT))
 
     @contextmanager
     def translated_errors(self) -> Iterator[None]:

@@ -6,7 +6,6 @@ The old file is never modified, so readers keep working and a failed write loses
 import errno
 import os
 import shutil
-import stat
 import tempfile
 import threading
 import uuid
@@ -85,15 +84,14 @@ class Draft(Database):
 def open_migrated(path: Path, memory: int | None = None) -> Snapshot:
     """Open a store, after bringing one of an older format up to date if its file may be changed."""
     snapshot = Snapshot(path, memory)
-    is_readable = snapshot.format_version >= OLDEST_READABLE_FORMAT
-    if not snapshot.needs_migration or (is_readable and not path.stat().st_mode & stat.S_IWUSR):
+    if not snapshot.needs_migration:
         return snapshot
     snapshot.close()
     try:
         with _write(path, "amend", Resources()):
             pass
     except StoreError:  # on a read-only disk, or while another process writes
-        if not is_readable:
+        if snapshot.format_version < OLDEST_READABLE_FORMAT:
             raise
     return Snapshot(path, memory)
 
