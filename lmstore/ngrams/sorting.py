@@ -101,7 +101,7 @@ class Sorter:
             tally(contexts[rows], cursors[2:])
         np.cumsum(cursors, out=cursors)
         for rows in row_blocks(size, 2**22):
-            _place(contexts[rows], rows.start, cursors[1:], by_context)
+            place_in_buckets(contexts[rows], rows.start, cursors[1:], by_context)
             workspace.release_pages()
         # It has the right shape, but still any repeats.
         draft = Level(by_context, cursors[:-1])
@@ -146,7 +146,7 @@ class Sorter:
 
 
 @kernel
-def _place(contexts: Integers, first_row: int, cursors: Integers, rows: Integers) -> None:
+def place_in_buckets(contexts: Integers, first_row: int, cursors: Integers, rows: Integers) -> None:
     for i in range(len(contexts)):
         prefetch(cursors, contexts[min(i + 32, len(contexts) - 1)])
         prefetch(rows, cursors[at(contexts[min(i + 16, len(contexts) - 1)])])

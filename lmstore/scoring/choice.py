@@ -73,8 +73,8 @@ class ChoosingLookup(Lookup):
         ):
             return None
         from lmstore.runtime.budget import allowed_memory
-        from lmstore.scoring.index.file import IndexWriteError
         from lmstore.scoring.index.keeping import IndexKeeper
+        from lmstore.storage.index_file import IndexWriteError
 
         keeper = IndexKeeper(self._snapshot, self.entry, order)
         if (index := keeper.open()) or not builds:

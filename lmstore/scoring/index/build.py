@@ -6,7 +6,6 @@ from lmstore.ngrams.trie import BLOCK_ROWS, Level, NgramValues
 from lmstore.runtime.arrays import Array, Ids, Integers, offsets_of, string_parts
 from lmstore.runtime.compiling import kernel
 from lmstore.runtime.workspace import Workspace
-from lmstore.scoring.index.file import IndexWriteError, IndexWriter
 from lmstore.scoring.index.layout import (
     BACKOFF,
     CHILDREN,
@@ -21,6 +20,7 @@ from lmstore.scoring.index.layout import (
 )
 from lmstore.scoring.index.short_histories import read_at_order
 from lmstore.storage.catalog import ModelEntry
+from lmstore.storage.index_file import IndexWriteError, IndexWriter
 from lmstore.storage.reading import read_model, read_words
 from lmstore.storage.snapshot import Snapshot
 from lmstore.text.word_table import fill_table, new_table

@@ -1,89 +1,28 @@
-"""Find, build and replace an index's file."""
+"""The file of a model's index."""
 
-import os
-import tempfile
-from contextlib import suppress
-from pathlib import Path
-from typing import IO
-
-import filelock
-
-from lmstore.runtime.budget import Budget
+from lmstore.runtime.arrays import Array
 from lmstore.runtime.workspace import Workspace
-from lmstore.scoring.index.file import IndexWriteError, IndexWriter, map_index
 from lmstore.scoring.index.lookup import IndexLookup
-from lmstore.settings import Resources, Size
 from lmstore.storage.catalog import ModelEntry
-from lmstore.storage.sidecars import copy_access, copy_owner, index_path
+from lmstore.storage.index_file import IndexWriter
+from lmstore.storage.index_keeping import Keeper
+from lmstore.storage.sidecars import index_path
 from lmstore.storage.snapshot import Snapshot
 
 
-class IndexKeeper:
+class IndexKeeper(Keeper[IndexLookup]):
     """With an `order` below the model's, the index is for histories of just `order - 1` words."""
 
     def __init__(self, snapshot: Snapshot, entry: ModelEntry, order: int) -> None:
-        self.path = index_path(snapshot.path, entry.fingerprint, order)
-        self._snapshot, self._entry, self._order = snapshot, entry, order
         # The vocabulary is the one input that users can edit in place.
-        self._key = f"{entry.fingerprint}-{order}-{snapshot.vocabulary_hash()}"
+        key = f"{entry.fingerprint}-{order}-{snapshot.vocabulary_hash()}"
+        super().__init__(snapshot, index_path(snapshot.path, entry.fingerprint, order), key)
+        self._entry, self._order = entry, order
 
-    def open(self) -> IndexLookup | None:
-        """The index, if a current and undamaged one is there."""
-        with suppress(OSError), self.path.open("rb") as file:
-            return self._load(file)
-        return None
-
-    def build(self, resources: Resources) -> IndexLookup:
-        """Put a current index beside the store. Of several processes, one builds it."""
-        store, folder = self._snapshot.path, self.path.parent
-        unfinished, lock = self.path.with_suffix(".part"), self.path.with_suffix(".lock")
-        try:
-            folder.mkdir(exist_ok=True)
-            with filelock.FileLock(lock):
-                copy_owner(store, folder)
-                copy_owner(store, lock)
-                if index := self.open():
-                    return index
-                unfinished.unlink(missing_ok=True)
-                try:
-                    with unfinished.open("x+b") as file:
-                        # It holds the store's words, so it is as private as the store.
-                        copy_access(store, unfinished)
-                        self._write(file, resources.memory, Path(resources.temp_dir or folder))
-                    os.replace(unfinished, self.path)
-                finally:
-                    unfinished.unlink(missing_ok=True)
-                with self.path.open("rb") as file:
-                    return self._load(file)
-        except OSError as error:
-            raise IndexWriteError(
-                f"Cannot write the index in {folder}: {error.strerror}. The store works without one."
-            ) from None
-
-    def build_somewhere(self) -> IndexLookup:
-        """On a read-only disk, the index goes to a file that lasts as long as this process."""
-        with suppress(IndexWriteError):
-            return self.build(Resources())
-        folder = Path(tempfile.gettempdir())
-        try:
-            with tempfile.TemporaryFile() as file:
-                self._write(file, None, folder)
-                return self._load(file)
-        except OSError as error:
-            raise IndexWriteError(
-                f"Cannot write an index beside the store or in {folder}: {error.strerror}."
-            ) from None
-
-    def _write(self, file: IO[bytes], memory: Size, folder: Path) -> None:
+    def _fill(self, writer: IndexWriter, workspace: Workspace) -> None:
         from lmstore.scoring.index.build import write_index
 
-        workspace = Workspace(Budget.of(memory), folder)
-        # Without an explicit budget, other threads' queries keep their memory.
-        with self._snapshot.limited(workspace.budget.duckdb_bytes if memory else None):
-            write_index(
-                IndexWriter(file, self._key), self._snapshot, self._entry, self._order, workspace
-            )
+        write_index(writer, self._snapshot, self._entry, self._order, workspace)
 
-    def _load(self, file: IO[bytes]) -> IndexLookup:
-        sections = map_index(file, self._key)
+    def _wrap(self, sections: dict[str, Array]) -> IndexLookup:
         return IndexLookup(sections, self._entry, self._snapshot.catalog.tokenizer)
