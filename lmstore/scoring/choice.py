@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from lmstore.runtime.arrays import Bytes, Floats, Ids
+    from lmstore.scoring.index.lookup import IndexLookup
 
 log = logging.getLogger("lmstore")
 
@@ -102,6 +103,21 @@ class ChoosingLookup(Lookup):
             if self._mode != "sql":
                 self._settled[order] = index
         return keeper.path
+
+    def index(self) -> "IndexLookup":
+        """The index at the model's own order, whatever the mode, for work that SQL cannot do."""
+        from lmstore.scoring.index.keeping import IndexKeeper
+        from lmstore.scoring.index.lookup import IndexLookup
+
+        order = self.entry.max_order
+        with self._lock:
+            index = self._settled.get(order)
+            if not isinstance(index, IndexLookup):
+                keeper = IndexKeeper(self._snapshot, self.entry, order)
+                index = keeper.open() or keeper.build_somewhere()
+                if self._mode != "sql":
+                    self._settled[order] = index
+        return index
 
     def is_instant(self, words: list[str], history: list[str]) -> bool:
         """Whether `log10_prob` would take microseconds."""

@@ -40,37 +40,40 @@ def log10_equal_share(model: StoredModel) -> float:
 
 
 class SpellingModel:
-    """A Witten-Bell trigram model of the bytes of the vocabulary's words."""
+    """A Witten-Bell trigram model of the bytes of the vocabulary's words, or of other forms of them.
 
-    def __init__(self, model: StoredModel) -> None:
-        words = model.words[len(SPECIAL_WORDS) :]
+    `log10_probs[rows[256 * a + b], c]` is for the byte c after a and b. Zeros lie around a word.
+    """
+
+    def __init__(self, model: StoredModel, forms: pa.Array | None = None) -> None:
+        words = model.words[len(SPECIAL_WORDS) :] if forms is None else forms
         sample = words.take(to_arrow(np.arange(0, len(words), len(words) // _ENOUGH_WORDS + 1)))
         trigrams = _trigrams(sample)[0]
         formulas = Formulas(METHODS["witten-bell"], {})
         # Only contexts that occur get a row of their own; the others fall to a shorter one's.
         tables = [np.full((1, _BYTES), 1 / _BYTES)]
-        self._rows = np.zeros(1, np.int64)
+        self.rows = np.zeros(1, np.int64)
         for n in range(3):
             grams, counts = np.unique(trigrams % _BYTES ** (n + 1), return_counts=True)
             contexts, owners, sizes = np.unique(
                 grams // _BYTES, return_inverse=True, return_counts=True
             )
-            self._rows = np.resize(self._rows, _BYTES**n)
+            self.rows = np.resize(self.rows, _BYTES**n)
             if len(contexts):
                 known, seen = np.concatenate(tables), (owners, grams % _BYTES)
-                table = known[self._rows[contexts]]
+                table = known[self.rows[contexts]]
                 found = estimate_order(formulas, counts, table[seen], offsets_of(sizes), range(0))
                 table *= found.group_weights[found.context_groups, None]
                 table[seen] = found.probs
-                self._rows[contexts] = len(known) + np.arange(len(contexts))
+                self.rows[contexts] = len(known) + np.arange(len(contexts))
                 tables.append(table)
-        self._log10_probs = np.log10(np.concatenate(tables))
+        self.log10_probs = np.log10(np.concatenate(tables))
 
     def log10_shares(self, words: pa.Array) -> Floats:
         trigrams, starts = _trigrams(words)
         if not len(words):
             return np.empty(0)
-        values = self._log10_probs[self._rows[trigrams // _BYTES], trigrams % _BYTES]
+        values = self.log10_probs[self.rows[trigrams // _BYTES], trigrams % _BYTES]
         return np.add.reduceat(values, starts)
 
 
