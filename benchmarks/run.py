@@ -19,6 +19,7 @@ SUITES = (
     "binaries",
     "subwords",
     "tasks",
+    "decoding",
     "serving",
     "neural",
     "scale",

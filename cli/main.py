@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from lmstore.cli import building, inspecting, modelling, scoring, tasks, viewing
+from lmstore.cli import building, decoding, inspecting, modelling, scoring, tasks, viewing
 from lmstore.errors import LmstoreError, UsageError
 
 _COMMANDS = (
@@ -36,6 +36,7 @@ _COMMANDS = (
     tasks.fill,
     tasks.spell,
     tasks.rescore,
+    decoding.decode,
     tasks.filter_,
     viewing.plot,
     viewing.serve,

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
     from lmstore.analysis.explain import Explanation
     from lmstore.kenlm import Model as KenlmModel
+    from lmstore.tasks.decoding.decoder import Decoder
+    from lmstore.tasks.decoding.hotwords import HotwordSource
+    from lmstore.tasks.decoding.labels import LabelSource
     from lmstore.tasks.filtering import Filtered
 
 
@@ -368,6 +371,59 @@ class Model:
             scorer = load(neural).log10_probs
         result = rescore(self.stored(), nbest, tuning, given, metric, scorer)
         frame = result.winners.to_frame()
+        frame.attrs.update(weights=result.weights, metrics=result.metrics)
+        return frame
+
+    def decoder(
+        self,
+        labels: "LabelSource",
+        *,
+        beam: int = 100,
+        hotwords: "HotwordSource | None" = None,
+        lm_weight: float | None = None,
+        length_weight: float | None = None,
+        oov_weight: float | None = None,
+        hotword_weight: float | None = None,
+        blank: str | None = None,
+        separator: str | None = None,
+    ) -> "Decoder":
+        """A beam search for the output of a CTC speech recognizer. It builds the index if need be.
+
+        `labels` is a list, a mapping from label to column, or a file. `hotwords` is a list or a file.
+        """
+        from lmstore.tasks.decoding.decoder import Decoder
+        from lmstore.tasks.decoding.labels import Labels
+
+        given = {
+            "lm": lm_weight,
+            "length": length_weight,
+            "oov": oov_weight,
+            "hotword": hotword_weight,
+        }
+        listed = () if hotwords is None else hotwords
+        return Decoder(self.stored(), Labels(labels, blank, separator), beam, listed, given)
+
+    def decode(
+        self,
+        emissions: Any,
+        labels: "LabelSource",
+        *,
+        nbest: int | None = None,
+        words: bool = False,
+        references: Any = None,
+        tune: Any = None,
+        **options: Any,
+    ) -> "pd.DataFrame":
+        """Decode speech. A row per utterance: `id`, `text` and `score`. `options` are `decoder`'s.
+
+        `emissions` and `tune` are paths, mappings from id to matrix, or lists of matrices.
+        `references` is a file, a DataFrame or a mapping. `attrs` hold the `weights` and `metrics`.
+        """
+        from lmstore.tasks.decoding.transcripts import transcribe
+
+        decoder = self.decoder(labels, **options)
+        result = transcribe(decoder, emissions, references, tune, nbest, words)
+        frame = result.rows.to_frame()
         frame.attrs.update(weights=result.weights, metrics=result.metrics)
         return frame
 

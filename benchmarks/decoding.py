@@ -1,0 +1,266 @@
+"""CTC decoding of real recognizer output, against three other decoders."""
+
+import json
+import logging
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from harness import (
+    Bench,
+    command,
+    duration,
+    lines,
+    race,
+    row,
+    run,
+    seconds,
+    table,
+    times,
+    versus,
+    write,
+)
+
+import lmstore
+from lmstore.tasks.metrics import WordErrorRate
+
+Decode = Callable[[np.ndarray], str]
+
+PEER_PROCESS = """
+import json, sys, numpy, ctc_beam_decoder
+decoder = ctc_beam_decoder.build_ctcdecoder(json.loads(sys.argv[1]), sys.argv[2])
+for key, matrix in numpy.load(sys.argv[3]).items():
+    print(key, decoder.decode(matrix))
+"""
+# Weights of the log10 probability and per word; beams; labels per frame with the beam's threshold.
+FLASHLIGHT_GRID = (
+    [(1.5, 0), (2, 1), (2.5, 2)],
+    [10, 25, 50, 100, 200],
+    [(5, 10), (10, 15), (32, 25)],
+)
+
+
+@dataclass(frozen=True)
+class Speech:
+    name: str
+    model: str
+    matrices: list[np.ndarray]
+    references: list[str]
+
+    def error_rate(self, texts: list[str]) -> float:
+        references = [[text] for text in self.references]
+        return WordErrorRate().report([text.lower() for text in texts], references)["wer"]
+
+    def timed(self, decode: Decode) -> tuple[list[str], float]:
+        started = time.process_time()
+        texts = list(map(decode, self.matrices))
+        return texts, time.process_time() - started
+
+    def race(self, decoders: dict[str, Decode]) -> dict[str, tuple[list[str], float]]:
+        """The texts, and the median CPU seconds of three turns."""
+        turns = [{name: self.timed(one) for name, one in decoders.items()} for _ in range(3)]
+        return {n: (turns[0][n][0], statistics.median(t[n][1] for t in turns)) for n in decoders}
+
+
+def read_speech(bench: Bench, name: str, model: str) -> Speech:
+    known = pd.read_csv(bench.data / "ctc" / f"{name}.tsv", sep="\t")
+    with np.load(bench.data / "ctc" / f"{name}.npz") as matrices:
+        return Speech(
+            name, model, [matrices[i].astype(np.float32) for i in known.id], list(known.ref)
+        )
+
+
+def prepare(bench: Bench) -> None:
+    """The peers get the same models, as KenLM's probing files."""
+    spoken = bench.store("spoken", bench.books("train.spoken"), "--order", 4)
+    if not (bench.work / "earnings.duckdb").exists():
+        text = lines(bench.data / "ctc" / "earnings-train.txt")
+        calls = bench.store("calls", write(bench.work / "calls.txt", text[:-495]), "--order", 4)
+        lmstore.mix([spoken, calls], bench.work / "earnings.duckdb", tune=text[-495:])
+    for name in ("spoken", "earnings"):
+        bench.store(name).index()
+        if not (bench.work / f"{name}.bin").exists():
+            bench.store(name).export(bench.work / f"{name}.arpa")
+            bench.build_binary(name)
+
+
+class Flashlight:
+    def __init__(self, binary: str, labels: list[str], words: list[str]) -> None:
+        from flashlight.lib.text import decoder, dictionary
+        from flashlight.lib.text.decoder.kenlm import KenLM
+
+        self._words, self._space = [*words, "<unk>"], labels.index(" ")
+        self._lm = KenLM(binary, dictionary.Dictionary(self._words))
+        self._trie, start = decoder.Trie(len(labels), self._space), self._lm.start(False)
+        for number, word in enumerate(words):
+            spelling = list(map(labels.index, word + " "))
+            self._trie.insert(spelling, number, self._lm.score(start, number)[1])
+        self._trie.smear(decoder.SmearingMode.MAX)
+
+    def at(self, weights: tuple[float, float], beam: int, limits: tuple[int, int]) -> Decode:
+        from flashlight.lib.text import decoder
+
+        options = decoder.LexiconDecoderOptions(
+            beam, *limits, *weights, -np.inf, 0, False, decoder.CriterionType.CTC
+        )
+        unknown = len(self._words) - 1
+        search = decoder.LexiconDecoder(
+            options, self._trie, self._lm, self._space, 0, unknown, [], False
+        )
+
+        def decode(matrix: np.ndarray) -> str:
+            found = search.decode(matrix.ctypes.data, *matrix.shape)
+            return " ".join(self._words[i] for i in found[0].words if i >= 0) if found else ""
+
+        return decode
+
+    def as_accurate_as(self, error_rate: float, speech: Speech) -> dict[str, Decode]:
+        """Its fastest setting that is as accurate or, failing that, its most accurate."""
+        found = {}
+        for setting in product(*FLASHLIGHT_GRID):
+            texts, spent = speech.timed(self.at(*setting))
+            found[setting] = max(speech.error_rate(texts), error_rate), spent
+        best = min(found, key=found.__getitem__)
+        kind = "fastest that is as accurate" if found[best][0] == error_rate else "most accurate"
+        return {f"flashlight, {kind}: beam {best[1]}": self.at(*best)}
+
+
+def measure(bench: Bench) -> None:
+    import ctc_beam_decoder
+    import pyctcdecode
+
+    logging.getLogger("pyctcdecode").setLevel(logging.ERROR)
+    prepare(bench)
+    vocab = bench.data / "ctc" / "vocab.json"
+    # The peers need the labels in the models' case.
+    labels = [{"<pad>": "", "|": " "}.get(n, n.lower()) for n in json.loads(vocab.read_text())]
+    sets = [read_speech(bench, "librispeech", "spoken"), read_speech(bench, "earnings", "earnings")]
+    models = {speech.name: bench.store(speech.model).model() for speech in sets}
+
+    table(
+        "One thread", "Speech", "Decoder", "WER", "WER, second half", "CPU time", "lmstore's speed"
+    )
+    for speech in sets:
+        binary, decoder = (
+            str(bench.work / f"{speech.model}.bin"),
+            models[speech.name].decoder(vocab),
+        )
+        vocabulary = models[speech.name].store.sql("FROM vocabulary").word
+        words = [word for word in vocabulary if set(word) <= set(labels)]
+        ours = speech.error_rate(decoder.decode_batch(speech.matrices))
+        results = speech.race(
+            {
+                "lmstore": decoder.decode,
+                "ctc-beam-decoder": ctc_beam_decoder.build_ctcdecoder(labels, binary, words).decode,
+                "pyctcdecode": pyctcdecode.build_ctcdecoder(labels, binary, words).decode,
+                **Flashlight(binary, labels, words).as_accurate_as(ours, speech),
+            }
+        )
+        greedy = list(map(decoder.labels.greedy_text, speech.matrices))
+        row(speech.name, "each frame's best label", *error_rates(speech, greedy), "", "")
+        for name, (texts, spent) in results.items():
+            speed = "" if name == "lmstore" else times(spent / results["lmstore"][1])
+            row(speech.name, name, *error_rates(speech, texts), duration(spent), speed)
+
+    tuning(models, vocab, sets)
+    speech, lm, binary = sets[0], models["librispeech"], str(bench.work / "spoken.bin")
+    words = [word for word in lm.store.sql("FROM vocabulary").word if set(word) <= set(labels)]
+    peer = ctc_beam_decoder.build_ctcdecoder(labels, binary, words)
+    hot_words(lm, vocab, speech, lines(bench.data / "ctc" / "hotwords.txt"), peer)
+    interfaces(bench, lm, labels, speech, peer)
+
+
+def halves(speech: Speech) -> list[Speech]:
+    middle = len(speech.matrices) // 2
+    return [
+        Speech(speech.name, speech.model, speech.matrices[part], speech.references[part])
+        for part in (slice(middle), slice(middle, None))
+    ]
+
+
+def error_rates(speech: Speech, texts: list[str]) -> list[str]:
+    second = halves(speech)[1].error_rate(texts[len(texts) // 2 :])
+    return [f"{speech.error_rate(texts):.2f}%", f"{second:.2f}%"]
+
+
+def tuning(models: dict[str, lmstore.Model], vocab: Any, sets: list[Speech]) -> None:
+    table(
+        "Each half tuned on the other", "Speech", "WER", "Weights: LM, length, OOV", "Time to tune"
+    )
+    for speech in sets:
+        decoder, parts = models[speech.name].decoder(vocab), halves(speech)
+        started = time.perf_counter()
+        tuned = [decoder.tune(part.matrices, part.references) for part in reversed(parts)]
+        spent = (time.perf_counter() - started) / 2
+        texts = [
+            t for d, part in zip(tuned, parts, strict=True) for t in d.decode_batch(part.matrices)
+        ]
+        weights = "; ".join(", ".join(f"{w:g}" for w in one.weights.values()) for one in tuned)
+        row(speech.name, f"{speech.error_rate(texts):.2f}%", weights, duration(spent))
+
+
+def hot_words(lm: lmstore.Model, vocab: Any, speech: Speech, listed: list[str], peer: Any) -> None:
+    said = [Counter(word for word in text.split() if word in listed) for text in speech.references]
+    total = sum(counts.total() for counts in said)
+    table("Hot words, on librispeech", "Decoder", f"Missed, of {total}", "WER", "CPU time")
+    decoders = {
+        "lmstore, without the list": lm.decoder(vocab).decode,
+        "lmstore": lm.decoder(vocab, hotwords=listed).decode,
+        "ctc-beam-decoder, without the list": peer.decode,
+        "ctc-beam-decoder": partial(peer.decode, hotwords=listed),
+    }
+    for name, (texts, spent) in speech.race(decoders).items():
+        missed = (a - Counter(text.lower().split()) for a, text in zip(said, texts, strict=True))
+        row(
+            name,
+            sum(map(Counter.total, missed)),
+            f"{speech.error_rate(texts):.2f}%",
+            duration(spent),
+        )
+
+
+def interfaces(
+    bench: Bench, lm: lmstore.Model, labels: list[str], speech: Speech, peer: Any
+) -> None:
+    vocab, matrices = bench.data / "ctc" / "vocab.json", speech.matrices
+    decoder, loop = lm.decoder(vocab), seconds(lambda: list(map(peer.decode, matrices)))
+
+    def streamed(matrix: np.ndarray) -> str:
+        stream = decoder.stream()
+        for start in range(0, len(matrix), 25):
+            stream.feed(matrix[start : start + 25])
+        return stream.finish()
+
+    versus("Other ways to decode librispeech, against a loop over ctc-beam-decoder")
+    race("`decode_batch`, on two cores", seconds(lambda: decoder.decode_batch(matrices), 9), loop)
+    race(
+        "Streams, fed half a second at a time", seconds(lambda: list(map(streamed, matrices))), loop
+    )
+    race("`words`", seconds(lambda: list(map(decoder.words, matrices))), loop)
+    race(
+        "`nbest`, against `decode_beams`",
+        seconds(lambda: list(map(decoder.nbest, matrices))),
+        seconds(lambda: list(map(peer.decode_beams, matrices)), 1),
+    )
+    for name, copies in (("20 minutes", 1), ("10 hours", 30)):
+        np.savez(path := bench.work / "speech.npz", *matrices * copies)
+        race(
+            f"`lmstore decode`, whole process, {name} of speech",
+            command("decode", path, "--labels", vocab, "--db", lm.store.path).seconds,
+            run(
+                sys.executable,
+                "-c",
+                PEER_PROCESS,
+                json.dumps(labels),
+                bench.work / "spoken.bin",
+                path,
+            ).seconds,
+        )

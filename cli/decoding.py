@@ -1,0 +1,84 @@
+"""The command that decodes speech."""
+
+import logging
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import lmstore
+from lmstore.cli import options as o
+from lmstore.cli.printing import show
+from lmstore.cli.progress import progress_bar
+from lmstore.results import Rows
+
+log = logging.getLogger("lmstore")
+
+
+def decode(
+    emissions: Annotated[
+        Path,
+        Argument(
+            help="Logits or log probabilities, frames × labels: .npz, .npy, or a folder of them."
+        ),
+    ],
+    labels: Annotated[
+        Path, Option(metavar="FILE", help="A Hugging Face vocab.json, or a label on each line.")
+    ],
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    beam: Annotated[int, Option(help="How many hypotheses to keep. More is slower.")] = 100,
+    hotwords: Annotated[
+        Path | None, Option(metavar="FILE", help="A word or phrase to favour on each line.")
+    ] = None,
+    nbest: Annotated[
+        int | None, Option(metavar="N", help="Up to this many texts each, as rescore reads them.")
+    ] = None,
+    words: Annotated[
+        bool, Option("--words", help="A row per word, with its start and end frames.")
+    ] = False,
+    references: Annotated[
+        Path | None, Option(metavar="FILE", help="A table with id and ref. It serves --tune too.")
+    ] = None,
+    tune: Annotated[
+        Path | None, Option(metavar="EMISSIONS", help="Utterances to fit the weights to.")
+    ] = None,
+    lm_weight: Annotated[
+        float | None, Option(help="The weight of the log10 probability. Untuned, 2.")
+    ] = None,
+    length_weight: Annotated[float | None, Option(help="Added for each word. Untuned, 1.")] = None,
+    oov_weight: Annotated[
+        float | None, Option(help="Added for each unknown word. Untuned, 0.")
+    ] = None,
+    hotword_weight: Annotated[
+        float | None, Option(help="Added for each hot word or phrase. By default, 5.")
+    ] = None,
+    blank: Annotated[
+        str | None, Option(metavar="LABEL", help="The blank, if its name is not a usual one.")
+    ] = None,
+    separator: Annotated[
+        str | None, Option(metavar="LABEL", help="The label between words, if not a usual one.")
+    ] = None,
+    format: o.Format = "table",
+) -> None:
+    """Turn the output of a CTC speech recognizer into text."""
+    from lmstore.tasks.decoding.transcripts import transcribe
+
+    with lmstore.open(db) as store, progress_bar():
+        lm = store.model(model)
+        decoder = lm.decoder(labels, **o.keywords(lm.decoder, locals()))
+        result = transcribe(decoder, emissions, references, tune, nbest, words)
+    show(_as_lists(result.rows) if nbest and format == "jsonl" else result.rows, format)
+    log.info("Weights: %s", " ".join(f"--{n}-weight {w:.4g}" for n, w in result.weights.items()))
+    if result.metrics:
+        log.info("WER: %.2f%% before, %.2f%% after", *result.metrics.values())
+
+
+def _as_lists(hypotheses: Rows) -> Rows:
+    """A row per utterance, with its hypotheses in `hyps`."""
+    lists = groupby(hypotheses.rows, lambda row: (row[0], *row[3:]))
+    return Rows(
+        ["id", *hypotheses.columns[3:], "hyps"],
+        [(*key, [{"text": row[1], "score": row[2]} for row in rows]) for key, rows in lists],
+    )

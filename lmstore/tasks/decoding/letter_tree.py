@@ -1,0 +1,76 @@
+"""A tree of the bytes of some strings. A branch stands for the prefix that leads to it."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lmstore.runtime.arrays import Array, Bytes, Floats, string_parts, to_arrow, to_numpy, to_table
+from lmstore.runtime.compiling import at, helper, kernel
+
+ROOT, NOWHERE = 0, -1
+
+# Branches are numbered breadth first, so a branch's children end where the next one's begin.
+_BRANCH = np.dtype(
+    [("children", np.int32), ("string", np.int32), ("best", np.float32), ("byte", np.uint8)],
+    align=True,
+)
+
+
+def letter_tree(strings: pa.Array, values: Floats) -> Array:
+    """A record per branch, and one more that ends the last one's children.
+
+    `string` is the position of the string that ends at the branch, or NOWHERE. Of equal strings it
+    is the one with the highest value. `best` is the highest value of all that start with the prefix.
+    """
+    table = to_table({"string": strings, "value": values})
+    order = to_numpy(pc.sort_indices(table, [("string", "ascending"), ("value", "descending")]))
+    data, bounds = string_parts(strings.take(to_arrow(order)))
+    branches = np.zeros(len(data) + 2, _BRANCH)
+    spans = np.zeros((len(branches), 3), np.int32)
+    count = _grow(data, bounds, order.astype(np.int32), values[order], spans, branches)
+    return branches[: count + 1].copy()
+
+
+@kernel
+def _grow(
+    data: Bytes, bounds: Array, positions: Array, values: Floats, spans: Array, branches: Array
+) -> int:
+    """`spans` gets each branch's run of the sorted strings, and its depth."""
+    spans[ROOT, 1] = len(values)
+    number, count = ROOT, 1
+    while number < count:
+        branch, depth = branches[number], spans[number, 2]
+        branch["children"], branch["string"], branch["best"] = count, NOWHERE, -np.inf
+        for i in range(spans[number, 0], spans[number, 1]):
+            branch["best"] = max(branch["best"], values[i])
+            if bounds[i] + depth < bounds[i + 1]:
+                byte = data[bounds[i] + depth]
+                if count == branch["children"] or branches[count - 1]["byte"] != byte:
+                    branches[count]["byte"], spans[count, 0], spans[count, 2] = byte, i, depth + 1
+                    count += 1
+                spans[count - 1, 1] = i + 1
+            elif branch["string"] == NOWHERE:
+                branch["string"] = positions[i]
+        number += 1
+    branches[count]["children"] = count
+    return count
+
+
+@helper
+def follow(branches: Array, branch: int, byte: int) -> int:
+    """The child that the byte leads to, or NOWHERE."""
+    for child in range(branches[at(branch)]["children"], branches[at(branch + 1)]["children"]):
+        if branches[at(child)]["byte"] == byte:
+            return child
+    return NOWHERE
+
+
+@kernel
+def find_strings(positions: Array, data: Bytes, bounds: Array, branches: Array) -> None:
+    """Set `positions` to the tree's `string` for each string in `data`, or NOWHERE."""
+    for i in range(len(positions)):
+        branch = ROOT
+        for byte in data[bounds[i] : bounds[i + 1]]:
+            if branch != NOWHERE:
+                branch = follow(branches, branch, byte)
+        positions[i] = NOWHERE if branch == NOWHERE else branches[branch]["string"]
