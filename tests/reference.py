@@ -62,7 +62,7 @@ class Reference:
     def stored(self, word, history):
         n, size = len(history) + 1, len(self.words)
         after = {w: c for w in self.words if (c := self.count((*history, w)))}
-        dropped = self.dropped[history] if history in {(), ("<s>",)} or self.counts[history] else 0
+        dropped = self.dropped[history]
         c, total = after.get(word, 0), sum(after.values()) + dropped
 
         def lower(w=word):

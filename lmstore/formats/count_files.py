@@ -24,6 +24,7 @@ log = logging.getLogger("lmstore")
 _BLOCK = 2**22
 _COUNT_NAMES = ("count", "counts", "match_count", "frequency", "freq")
 _NGRAM_NAMES = ("ngram", "ngrams", "n-gram", "n-grams", "word", "words")
+_TOTAL_NAMES = ("total", "totals", "grand total", "sum")
 _QUOTED = r'^"(?:[^"]|"")+"$'
 
 
@@ -36,16 +37,13 @@ def read_count_file(path: Path, encoding: str) -> Iterator[pa.Table]:
             return _without_total(_unquoted(lines, name), name)
     reading = Reading(encoding=encoding, keep_columns=True, batch_bytes=_BLOCK)
     batches = TableFile(path, blocks).batches(reading, _COUNT_NAMES)
-    return _without_total(
-        (_from_columns(b.to_table(), name) for b in batches if len(b.lines)), name
-    )
+    tables = (_from_columns(batch.to_table(), name) for batch in batches if len(batch.lines))
+    return _without_total(tables, name)
 
 
 def _is_header(line: str) -> bool:
     """Whether it names the columns. With a number at its end, it is the count of those words."""
-    has_names = starts_with_name(line, _COUNT_NAMES) and starts_with_name(
-        line, (*_NGRAM_NAMES, "w1")
-    )
+    has_names = all(starts_with_name(line, n) for n in (_COUNT_NAMES, (*_NGRAM_NAMES, "w1")))
     return has_names and not re.search(r"\W\d+\W*$", line)
 
 
@@ -146,9 +144,4 @@ def _without_total(tables: Iterator[pa.Table], name: str) -> Iterator[pa.Table]:
 
 
 def _is_total(row: pa.Table) -> bool:
-    return row["ngram"][0].as_py().strip(ASCII_SPACE + ":").lower() in (
-        "total",
-        "totals",
-        "grand total",
-        "sum",
-    )
+    return row["ngram"][0].as_py().strip(ASCII_SPACE + ":").lower() in _TOTAL_NAMES

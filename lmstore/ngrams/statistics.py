@@ -8,10 +8,7 @@ import functools
 
 import numpy as np
 
-from lmstore.ngrams.cutoffs import (
-    dropped_after,
-    with_dropped_predecessors,
-)
+from lmstore.ngrams.cutoffs import dropped_after, with_dropped_predecessors
 from lmstore.ngrams.trie import Level, row_blocks, suffix_rows
 from lmstore.runtime.arrays import Array, Integers, tally
 from lmstore.runtime.compiling import kernel

@@ -85,7 +85,10 @@ def test_counts_can_be_dropped_on_the_cluster(spark, make):
     store = make(
         spark.createDataFrame([(s,) for s in SENTENCES], "text string"), drop_counts=[0, 0, 1]
     )
-    expected = make(SENTENCES).sql("FROM ngrams_3 WHERE count > 1 ORDER BY ALL")
+    whole = make(SENTENCES)
+    expected = whole.sql("FROM ngrams_3 WHERE count > 1 ORDER BY ALL")
+    pruned = whole.prune("pruned", counts=[0, 0, 1]).perplexity(SENTENCES).perplexity
+    assert store.model().perplexity(SENTENCES).perplexity == pytest.approx(pruned)
     assert store.sql("FROM ngrams_3 ORDER BY ALL").equals(expected)
     assert all(finding.ok for finding in store.check())
 
