@@ -1,6 +1,8 @@
 """Defaults, limits, and the options that several operations share."""
 
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -30,6 +32,10 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Texts: TypeAlias = "str | os.PathLike[str] | Iterable[Any]"
 Size: TypeAlias = int | str | None
 
+_FILE_NAME = re.compile(
+    r"(?!\w+://)(\S+|.*[/\\].*)\.(txt|tok|md|[ct]sv|jsonl?|parquet|gz|bz2|xz|zst)", re.IGNORECASE
+)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -53,7 +59,20 @@ class Resources:
 
 def as_source(source: Texts) -> Texts:
     """Where an argument names a corpus, a lone string is a path."""
+    if isinstance(source, list | tuple) and are_file_names(source):
+        raise UsageError(
+            f"{source[0]!r} looks like a file's name, but strings in a list are texts. Pass "
+            f"Path({source[0]!r}) to read the file, or a pandas Series to use the strings themselves."
+        )
     return Path(source) if isinstance(source, str) else source
+
+
+def are_file_names(items: Sequence[object]) -> bool:
+    """It goes by the spelling alone, so that nothing depends on the working folder."""
+    names = (
+        isinstance(item, str) and len(item) < 512 and _FILE_NAME.fullmatch(item) for item in items
+    )
+    return bool(items) and all(names)
 
 
 def is_spark_frame(source: object) -> bool:

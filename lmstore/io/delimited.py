@@ -1,5 +1,6 @@
 """Read CSV and TSV files. Arrow parses regular rows, and the csv module all others."""
 
+import codecs
 import csv
 import logging
 import tempfile
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,33 +16,52 @@ import pyarrow as pa
 from lmstore.errors import InputError
 from lmstore.io import dialects
 from lmstore.io.cells import csv_line_writer
-from lmstore.io.dialects import Dialect, Header
+from lmstore.io.dialects import Header
 from lmstore.io.files import Blocks, TextBlock, count_lines
 from lmstore.io.records import ArrowRecords, Records
 from lmstore.io.spool import read_spool, write_spool
 from lmstore.io.tables import DEFAULT_COLUMN
-from lmstore.runtime.arrays import Array, strings_from, strings_of, to_arrow
+from lmstore.runtime.arrays import Array, Bytes, strings_from, strings_of, to_arrow
 from lmstore.settings import MAX_LINE_CHARACTERS
 
 log = logging.getLogger("lmstore")
 
-_LF, _CR, _QUOTE = b'\n\r"'
+_LF, _CR = b"\n\r"
 _SAMPLE_CHARACTERS = 2**18
 
 
 @dataclass(frozen=True)
 class DelimitedRecords(ArrowRecords):
     header: Header
-    given: (
-        pa.Array
-    )  # each record's own text, with as many cells as the header, and perhaps a line end
+    given: pa.Array  # each record's own text, with its line end
+    widths: Array  # how many cells it has there
 
     def where(self, row: int) -> str:
         return Records.where(self, row)
 
     def take(self, rows: slice | Array) -> Self:
         given = self.given[rows] if isinstance(rows, slice) else self.given.take(to_arrow(rows))
-        return replace(super().take(rows), given=given)
+        return replace(super().take(rows), given=given, widths=self.widths[rows])
+
+    def verbatim(self) -> pa.Array:
+        """Each record's own text without its line end, and with as many cells as the header."""
+        import pyarrow.compute as pc
+
+        dialect, extras = self.header.dialect, self.widths - len(self.header.cells)
+        has_cr = pc.match_substring_regex(self.given, "\r[^\n]")
+        if not extras.any() and not pc.any(has_cr).as_py():
+            return pc.utf8_rtrim(self.given, "\r\n")
+        texts = [text.removesuffix("\n").removesuffix("\r") for text in self.given.to_pylist()]
+        line_of = csv_line_writer(dialect.separator)
+        for row, (extra, is_risky) in enumerate(zip(extras, has_cr.to_pylist(), strict=True)):
+            # Most programs would end the row at a CR that is not in quotes.
+            if is_risky and dialect.is_quoted:
+                texts[row] = line_of(column[row].as_py() for column in self.table.columns)
+            elif extra > 0:
+                texts[row] = texts[row].rsplit(dialect.separator, extra)[0]
+            else:
+                texts[row] += dialect.separator * -extra
+        return strings_of(texts)
 
 
 def read_delimited(
@@ -60,6 +80,8 @@ def read_delimited(
             break
     header = dialects.find_header(start[:_SAMPLE_CHARACTERS], name, kind, names)
     if header is None:
+        if len(start) >= _SAMPLE_CHARACTERS:
+            raise InputError(f"{name} has no header near its start. Remove the empty rows there.")
         return
     body, line = start[header.end :], count_lines(start[: header.end].encode()) + 1
     blocks = chain([(TextBlock(body, body.encode(), line), is_awaited)], blocks)
@@ -75,37 +97,46 @@ def _settle_quoting(
     """At the first quote, look at all the rest to tell whether the file is quoted."""
     header = parser.header
     for first in blocks:
-        if b'"' not in first[0].utf8:
+        utf8 = first[0].utf8
+        # A CR inside a cell is put in quotes on the way out, if the file is quoted.
+        if b'"' not in utf8 and (b"\r" not in utf8 or utf8.count(b"\r") == utf8.count(b"\r\n")):
             yield first
             continue
         with ExitStack() as stack:
-            rest = chain([first], blocks)
+            rest: Blocks = chain([first], blocks)
             if read_again:
                 ahead = _after(read_again(), header.end)
             else:
                 spool = stack.enter_context(tempfile.TemporaryFile())
                 write_spool(spool, rest)
                 ahead, rest = (
-                    (block.text for block, _ in read_spool(spool)),
-                    chain(read_spool(spool)),
+                    (block.utf8 for block, _ in read_spool(spool)),
+                    read_spool(spool),
                 )
             is_quoted = dialects.is_quoted(ahead, header.dialect.separator, len(header.cells))
             parser.header = header._replace(dialect=replace(header.dialect, is_quoted=is_quoted))
             yield from rest
 
 
-def _after(blocks: Blocks, characters: int) -> Iterator[str]:
+def _after(blocks: Blocks, characters: int) -> Iterator[bytes]:
     for block, _ in blocks:
-        yield block.text[characters:]
+        yield block.text[characters:].encode() if characters else block.utf8
         characters = max(characters - len(block.text), 0)
+
+
+class _Rows(NamedTuple):
+    """The whole rows at the start of some lines."""
+
+    line_bounds: Array  # row `i` is the lines from `line_bounds[i]` up to `line_bounds[i + 1]`
+    columns: list[Any]
+    widths: Array
 
 
 class _Parser:
     def __init__(self, header: Header, name: str, line: int) -> None:
         self.header, self._name = header, name
         self._line = line  # where the next record starts
-        self._short_lines: list[int] = []
-        self._blank_lines: list[int] = []
+        self._noted: dict[str, tuple[int, int]] = {}  # by kind: how many rows, and the first's line
 
     def read(self, blocks: Blocks) -> Iterator[DelimitedRecords]:
         unfinished, tried, is_empty = b"", 0, True
@@ -115,38 +146,59 @@ class _Parser:
             if block and not is_awaited and len(data) < 2 * tried:
                 unfinished = data
                 continue
-            records, used = self._parse_regular(data) or self._parse_any(data)
-            self._line += count_lines(data[:used])
+            records, used = self._parse(data)
             unfinished, tried = data[used:], len(data) - used
             if unfinished and (block is None or tried > MAX_LINE_CHARACTERS):
                 raise self._fault(self._line, "a quote opens a cell and never closes")
             if len(records.lines) or (is_empty and block is None):
                 yield replace(records, is_awaited=is_awaited)
                 is_empty = False
-        self._note(
-            self._short_lines, "rows that have fewer cells than the header, and were filled up"
-        )
-        self._note(self._blank_lines, 'blank lines that were skipped (an empty text is "")')
+        for what, (count, line) in self._noted.items():
+            log.warning("%s: %s: %s, from line %s.", self._name, what, f"{count:,}", f"{line:,}")
 
-    def _parse_regular(self, data: bytes) -> tuple[DelimitedRecords, int] | None:
-        """The whole records and their size, if all follow RFC 4180 and none is empty."""
+    def _parse(self, data: bytes) -> tuple[DelimitedRecords, int]:
+        """The whole records at the start of the data, and their size."""
+        codes = np.frombuffer(data, np.uint8)
+        is_end = codes == _LF
+        if self.header.dialect.ends_in_cr:
+            is_end |= (codes == _CR) & ~np.r_[is_end[1:], False]
+        line_starts = np.r_[0, np.flatnonzero(is_end) + 1]
+        codes = codes[: line_starts[-1]]
+        rows = self._parse_regular(codes, line_starts, _CR in data) or self._parse_any(codes)
+        offsets, lines = line_starts[rows.line_bounds], self._line + rows.line_bounds[:-1]
+        self._line += int(rows.line_bounds[-1])
+        table = pa.Table.from_arrays(rows.columns, self.header.names)
+        given = strings_from(codes, offsets)
+        records = DelimitedRecords(self._name, lines, table, self.header, given, rows.widths)
+        if empty := self._empty_rows(data, offsets):
+            records = records.take(np.delete(np.arange(len(lines)), empty))
+        if table.num_columns == 1:
+            self._note('blank lines that were skipped (an empty text is "")', lines[empty])
+        named = max(place for place, cell in enumerate(self.header.cells, 1) if cell.strip())
+        short = records.lines[records.widths < named]
+        self._note("rows that have fewer cells than the header, and were filled up", short)
+        return records, int(offsets[-1])
+
+    def _parse_regular(self, codes: Bytes, line_starts: Array, has_cr: bool) -> _Rows | None:
+        """Only if all rows follow RFC 4180. Arrow would misread others in silence."""
         import pyarrow.csv
 
         dialect, width = self.header.dialect, len(self.header.cells)
-        if dialect.is_spaced or dialect.ends_in_cr or data.startswith("\ufeff".encode()):
+        has_lone_cr = (
+            has_cr and not dialect.ends_in_cr and (codes[1:][codes[:-1] == _CR] != _LF).any()
+        )
+        if has_lone_cr or dialect.is_spaced or codes[:3].tobytes() == codecs.BOM_UTF8:
             return None
-        found = _record_ends(data, dialect)
-        if found is None:
-            return None
-        offsets, lines = found
-        # An empty row is its separators and its line end.
-        for row in np.flatnonzero(np.diff(offsets) <= width + 1).tolist():
-            if dialect.is_empty(data[offsets[row] : offsets[row + 1]].decode()):
+        line_bounds = np.arange(len(line_starts))
+        if dialect.is_quoted:
+            quotes = dialects.paired_quotes(codes, dialect.separator)
+            if quotes is None:
                 return None
-        used, places = int(offsets[-1]), list(map(str, range(width)))
+            line_bounds = line_bounds[np.searchsorted(quotes, line_starts) % 2 == 0]
+        used, places = int(line_starts[line_bounds[-1]]), list(map(str, range(width)))
         try:
             table = pyarrow.csv.read_csv(
-                pa.py_buffer(data)[:used],
+                pa.py_buffer(codes[:used]),
                 pyarrow.csv.ReadOptions(
                     use_threads=False, block_size=used + 1, column_names=places
                 ),
@@ -160,85 +212,52 @@ class _Parser:
                     check_utf8=False, column_types=dict.fromkeys(places, pa.large_string())
                 ),
             )
-        except pa.ArrowInvalid:  # a row with another number of cells
+        except pa.ArrowInvalid:  # no whole row, or one with another number of cells
             return None
-        given = strings_from(np.frombuffer(data, np.uint8), offsets)
-        return self._records(self._line + lines, table.columns, given), used
+        return _Rows(line_bounds, table.columns, np.full(len(table), width))
 
-    def _parse_any(self, data: bytes) -> tuple[DelimitedRecords, int]:
+    def _parse_any(self, codes: Bytes) -> _Rows:
         dialect, width = self.header.dialect, len(self.header.cells)
-        lines = dialect.split_lines(data.decode())
-        if lines and not lines[-1].endswith(("\n", "\r") if dialect.ends_in_cr else "\n"):
-            lines.pop()
-        rows, given, numbers = [], [], []
-        done, line, line_of = 0, self._line, csv_line_writer(dialect.separator)
+        cells: list[str] = []  # of all rows in turn
+        widths, line_bounds = [], [0]
         try:
-            for cells, end in dialect.parse(lines):
-                text = "".join(lines[done:end])
-                if width == 1 and not cells:
-                    self._blank_lines.append(line)
-                elif not dialect.is_empty(text) and (text.strip() or width == 1):
-                    rows.append(cells)
-                    given.append(self._fitted(cells, text, line) if len(cells) != width else text)
-                    # Most programs would end the row at a CR that is not in quotes.
-                    if dialect.is_quoted and "\r" in text.removesuffix("\n").removesuffix("\r"):
-                        given[-1] = line_of(cells[:width])
-                    numbers.append(line)
-                line += text.count("\n") + text.count("\r") - text.count("\r\n")
-                done = end
+            for row, end in dialect.parse(codes.tobytes().decode()):
+                if len(row) > width and "".join(row[width:]).strip():
+                    problem = f"it has {len(row)} cells and the header has {width}"
+                    raise self._fault(self._line + line_bounds[-1], problem)
+                cells += row if len(row) == width else (row + [""] * width)[:width]
+                widths.append(len(row))
+                line_bounds.append(end)
         except csv.Error as error:
             if "end of data" not in str(error):
-                raise self._fault(line, "a quote closes in the middle of a cell") from None
-        columns = [strings_of(row[i] for row in rows) for i in range(width)]
-        records = self._records(np.array(numbers, np.int64), columns, strings_of(given))
-        return records, len("".join(lines[:done]).encode())
+                problem = "a quote closes in the middle of a cell"
+                raise self._fault(self._line + line_bounds[-1], problem) from None
+        columns = [strings_of(cells[place::width]) for place in range(width)]
+        return _Rows(np.array(line_bounds), columns, np.array(widths, np.int64))
 
-    def _fitted(self, cells: list[str], text: str, line: int) -> str:
-        """Give the cells the header's number, and return the record's text to match."""
-        separator, width = self.header.dialect.separator, len(self.header.cells)
-        text, extra = text.removesuffix("\n").removesuffix("\r"), len(cells) - width
-        if extra < 0:
-            if "".join(self.header.cells[extra:]).strip():
-                self._short_lines.append(line)
-            cells += [""] * -extra
-            return text + separator * -extra + "\n"
-        if "".join(cells[width:]).strip():
-            raise self._fault(line, f"it has {len(cells)} cells and the header has {width}")
-        return text.rsplit(separator, extra)[0] + "\n"
+    def _empty_rows(self, data: bytes, offsets: Array) -> list[int]:
+        """Blank lines, and a spreadsheet's rows of separators. `""` is a text, and so a record."""
+        dialect = self.header.dialect
+        blank = f"\r\n{dialect.separator}{' ' * dialect.is_spaced}".encode()
+        may_be_empty = np.isin(np.frombuffer(data, np.uint8)[offsets[:-1]], list(blank + b" "))
+        texts = (
+            (i, data[offsets[i] : offsets[i + 1]]) for i in np.flatnonzero(may_be_empty).tolist()
+        )
+        # In a table of one column, a line of spaces is a text.
+        is_wide = len(self.header.cells) > 1
+        return [
+            i
+            for i, text in texts
+            if not text.strip(blank) or (is_wide and not text.strip(b" \r\n"))
+        ]
 
-    def _records(self, lines: Array, columns: list[Any], given: pa.Array) -> DelimitedRecords:
-        table = pa.Table.from_arrays(columns, self.header.names)
-        return DelimitedRecords(self._name, lines, table, self.header, given)
+    def _note(self, what: str, lines: Array) -> None:
+        if len(lines):
+            count, first = self._noted.get(what, (0, int(lines[0])))
+            self._noted[what] = count + len(lines), first
 
     def _fault(self, line: int, problem: str) -> InputError:
         return InputError(
             f"{self._name}, line {line:,}: {problem}. Put a cell that holds "
             f"{self.header.dialect.separator!r} or a quote in quotes, and double the quotes inside it."
         )
-
-    def _note(self, lines: list[int], what: str) -> None:
-        if lines:
-            log.warning(
-                "%s: %s: %s, from line %s.", self._name, what, f"{len(lines):,}", f"{lines[0]:,}"
-            )
-
-
-def _record_ends(data: bytes, dialect: Dialect) -> tuple[Array, Array] | None:
-    """The records' offsets, and the lines before each. None if a quote or a CR is out of place."""
-    codes = np.frombuffer(data, np.uint8)
-    breaks = np.flatnonzero(codes == _LF)
-    if not len(breaks):
-        return None
-    codes = codes[: breaks[-1] + 1]
-    if _CR in data and (codes[np.flatnonzero(codes == _CR) + 1] != _LF).any():
-        return None
-    ends = np.arange(len(breaks))
-    if dialect.is_quoted and _QUOTE in data:
-        # Quotes open and close in turn. A doubled one closes and opens again.
-        quotes = np.flatnonzero(codes == _QUOTE)
-        is_edge = np.zeros(256, np.bool_)
-        is_edge[[_LF, _CR, _QUOTE, ord(dialect.separator)]] = True
-        if not (is_edge[codes[quotes[::2] - 1]].all() and is_edge[codes[quotes[1::2] + 1]].all()):
-            return None
-        ends = ends[np.searchsorted(quotes, breaks) % 2 == 0]
-    return (np.r_[0, breaks[ends] + 1], np.r_[0, ends[:-1] + 1]) if len(ends) else None

@@ -9,10 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from lmstore.errors import InputError
 from lmstore.io.tables import DEFAULT_COLUMN, is_text
+from lmstore.runtime.arrays import Array, Bytes
 from lmstore.settings import MAX_LINE_CHARACTERS
 
 log = logging.getLogger("lmstore")
@@ -34,29 +37,24 @@ class Dialect:
     # The header ends in a CR alone. Otherwise such a CR is part of a cell.
     ends_in_cr: bool = False
 
-    def split_lines(self, text: str) -> list[str]:
-        return list(io.StringIO(text, "" if self.ends_in_cr else "\n"))
+    def lines(self, text: str) -> Iterator[str]:
+        return io.StringIO(text, "" if self.ends_in_cr else "\n")
 
-    def parse(self, lines: list[str], strict: bool = True) -> Iterator[tuple[list[str], int]]:
+    def parse(self, text: str, strict: bool = True) -> Iterator[tuple[list[str], int]]:
         """Each row's cells, and how many lines have been read after it."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-        hides_cr = not self.ends_in_cr and bool(_LONE_CR.search("".join(lines)))
+        hidden = 0
+        if "\r" in text and not self.ends_in_cr:
+            text, hidden = _LONE_CR.subn(_STAND_IN, text)
         reader = csv.reader(
-            (_LONE_CR.sub(_STAND_IN, line) for line in lines) if hides_cr else lines,
+            self.lines(text),
             delimiter=self.separator,
             quoting=csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE,
             skipinitialspace=self.is_spaced,
             strict=strict,
         )
         for cells in reader:
-            yield (
-                [c.replace(_STAND_IN, "\r") for c in cells] if hides_cr else cells,
-                reader.line_num,
-            )
-
-    def is_empty(self, row: str) -> bool:
-        """Whether it is a spreadsheet's empty row. `""` is an empty text, and so a record."""
-        return not row.strip(f"\r\n{self.separator}{' ' * self.is_spaced}")
+            yield [c.replace(_STAND_IN, "\r") for c in cells] if hidden else cells, reader.line_num
 
 
 class Header(NamedTuple):
@@ -93,23 +91,22 @@ def starts_with_name(start: str, names: Sequence[str]) -> bool:
 
 def find_header(start: str, name: str, kind: str | None, names: Sequence[str]) -> Header | None:
     """`names` are columns that the caller expects. By default that is `text`."""
-    ends_in_cr = bool(re.match(r"[^\r\n]*\r(?!\r*\n)", start))
-    wanted, candidates = names or [DEFAULT_COLUMN], []
-    tables = {s: _first_rows(start, Dialect(s, ends_in_cr=ends_in_cr)) for s in ",\t;|"}
-    usual = "\t" if kind == "tsv" else ","
+    ends_in_cr = bool(re.match(r"[^\r\n]*\r(?!\n)", start))
+    wanted, usual = names or [DEFAULT_COLUMN], "\t" if kind == "tsv" else ","
+    tables = {
+        s: _first_rows(start, Dialect(s, ends_in_cr=ends_in_cr))
+        for s in dict.fromkeys(usual + ",\t;|")
+    }
     if not tables[usual]:
         return None
-    for separator in sorted(tables, key=lambda separator: separator != usual):
-        rows = tables[separator]
-        width = statistics.median_low([len(row.cells) for row in rows] or [0])
-        may_split = kind != "tsv" or separator == usual
-        for place, row in enumerate(rows):
-            is_named = has_name(row.cells, wanted)
-            # A title is narrower than the table, where it is not a single cell too.
-            is_wide = may_split and len(row.cells) >= max(width, 2) and (width > 1 or place == 0)
-            if is_named or is_wide:
-                candidates.append(((row.line, not is_named, -len(row.cells)), separator, place))
-                break
+    # The earliest row wins, then one with a name, then the widest.
+    candidates = [
+        ((row.line, not has_name(row.cells, wanted), -len(row.cells)), separator, place)
+        for separator, rows in tables.items()
+        for place, row in enumerate(rows)
+        if has_name(row.cells, wanted)
+        or ((kind != "tsv" or separator == usual) and _is_wide(rows, place, wanted))
+    ]
     _, separator, place = min(candidates, key=lambda found: found[0], default=(0, usual, 0))
     rows = tables[separator]
     # A list of words may well have the word "text" further down.
@@ -124,15 +121,15 @@ def find_header(start: str, name: str, kind: str | None, names: Sequence[str]) -
             rows[place].line,
             titles[0].given.strip()[:60],
         )
-    return _header(rows[place], rows[place + 1 :], Dialect(separator, ends_in_cr=ends_in_cr))
+    return _header(rows[place], Dialect(separator, ends_in_cr=ends_in_cr))
 
 
 def _first_rows(start: str, dialect: Dialect) -> list[_Row]:
-    lines = dialect.split_lines(start)
+    lines = dialect.lines(start)
     rows, line, end = [], 0, 0
     with suppress(csv.Error):
-        for cells, next_line in dialect.parse(lines, strict=False):
-            given = "".join(lines[line:next_line])
+        for cells, next_line in dialect.parse(start, strict=False):
+            given = "".join(islice(lines, next_line - line))
             end += len(given)
             while cells and not cells[-1].strip():
                 cells.pop()
@@ -142,6 +139,18 @@ def _first_rows(start: str, dialect: Dialect) -> list[_Row]:
                 break
             line = next_line
     return rows
+
+
+def _is_wide(rows: list[_Row], place: int, wanted: Sequence[str]) -> bool:
+    """Whether the row has several cells and as many as most rows, which a title has not."""
+    cells, width = rows[place].cells, statistics.median_low(len(row.cells) for row in rows)
+    # In a table of one column, a later row that splits is a text with a separator in it.
+    if len(cells) < max(width, 2) or (width == 1 and place > 0):
+        return False
+    # Directly above the names, a row with a number or a gap is a title too.
+    below = rows[place + 1].cells if place + 1 < len(rows) else []
+    is_above_names = has_name(below, wanted) and all(map(is_text, below))
+    return not (is_above_names and cells[0] and not all(map(is_text, cells)))
 
 
 def _require_names(row: _Row, below: list[_Row], name: str, separator: str) -> None:
@@ -164,46 +173,54 @@ def _require_names(row: _Row, below: list[_Row], name: str, separator: str) -> N
     log.warning("%s: took line %d, %r, for the header.", name, row.line, row.given.strip()[:60])
 
 
-def _header(row: _Row, below: list[_Row], dialect: Dialect) -> Header:
+def _header(row: _Row, dialect: Dialect) -> Header:
     given, separator = row.given.rstrip("\r\n"), dialect.separator
     is_spaced = separator != "\t" and 0 < given.count(separator) == given.count(separator + " ")
     dialect = Dialect(separator, True, is_spaced, dialect.ends_in_cr)
-    [(cells, _)] = islice(dialect.parse(dialect.split_lines(given), strict=False), 1)
+    [(cells, _)] = islice(dialect.parse(given, strict=False), 1)
     return Header(dialect, cells, given, row.end)
 
 
-def is_quoted(texts: Iterable[str], separator: str, width: int) -> bool:
-    """Whether all quotes are as a CSV writer puts them, and some cell had need of them."""
-    s = re.escape(separator)
-    inside = r'[^"]*+(?:""[^"]*+)*+'
-    cell = re.compile(rf'(?<![^{s}\r\n])"({inside})(?:"(?![^{s}\r\n])|(\Z))|"')
-    is_needed = False
-    unfinished: list[str] = []
-    for block in texts:
-        # A cell that is still open is matched again only where it can end.
-        if unfinished and '"' not in block.replace('""', ""):
-            unfinished.append(block)
-            if sum(map(len, unfinished)) > MAX_LINE_CHARACTERS:
-                return False
-            continue
-        text, unfinished = "".join([*unfinished, block]), []
-        for match in cell.finditer(text) if '"' in text else ():
-            if match[1] is None:
-                return False
-            if match[2] is not None:
-                unfinished = [text[text.rfind("\n", 0, match.start()) + 1 :]]
-            else:
-                is_needed = is_needed or _needs_quotes(match, separator, width)
-    return is_needed and not unfinished
+def paired_quotes(codes: Bytes, separator: str, is_open: bool = False) -> Array | None:
+    """The quotes' places in whole lines, if each opens or closes a cell as RFC 4180 has it.
+
+    They open and close in turn, since a doubled quote closes its cell and opens it again.
+    """
+    quotes = np.flatnonzero(codes == ord('"'))
+    is_edge = np.zeros(256, np.bool_)
+    is_edge[list(f'\r\n"{separator}'.encode())] = True
+    before, after = quotes[is_open::2] - 1, quotes[not is_open :: 2] + 1
+    neighbours = np.r_[before[before >= 0], after[after < len(codes)]]
+    return quotes if is_edge[codes[neighbours]].all() else None
 
 
-def _needs_quotes(match: re.Match[Any], separator: str, width: int) -> bool:
-    text, content = match.string, match[1]
-    if not content or '"' in content:
+def is_quoted(blocks: Iterable[bytes], separator: str, width: int) -> bool:
+    """Whether the quotes, if any, are all as a CSV writer puts them, and some cell needs them."""
+    is_open = is_needed = has_quotes = False
+    held: list[bytes] = []  # the lines since the last that ended outside quotes
+    for block in blocks:
+        quotes = paired_quotes(np.frombuffer(block, np.uint8), separator, is_open)
+        if quotes is None:
+            return False
+        is_open, has_quotes = is_open ^ bool(len(quotes) % 2), has_quotes or len(quotes) > 0
+        if not is_needed and (len(quotes) or is_open):
+            held.append(block)
+            if sum(map(len, held)) > MAX_LINE_CHARACTERS:
+                return False
+            if not is_open or b'""' in block:
+                is_needed, held = _needs_quotes(b"".join(held), separator.encode(), width), []
+    return (is_needed and not is_open) or not has_quotes
+
+
+def _needs_quotes(lines: bytes, separator: bytes, width: int) -> bool:
+    if b'""' in lines:
         return True
-    # DuckDB quotes a cell that has a `#`.
-    if not re.search(rf"[{re.escape(separator)}\r\n#]", content):
-        return False
-    start, end = text.rfind("\n", 0, match.start()) + 1, text.find("\n", match.end())
-    lines = text[start : end if end >= 0 else None].split("\n")
-    return len(lines) == 1 or any(line.count(separator) != width - 1 for line in lines)
+    for cell in re.finditer(rb'"[^"]*"', lines):
+        # DuckDB also quotes a cell that has a `#`.
+        if len(cell[0].translate(None, separator + b"\r\n#")) < len(cell[0]):
+            start, end = lines.rfind(b"\n", 0, cell.start()) + 1, lines.find(b"\n", cell.end())
+            spanned = lines[start : end if end >= 0 else None].split(b"\n")
+            are_rows = all(line.count(separator) == width - 1 > 0 for line in spanned)
+            if len(spanned) == 1 or not are_rows:
+                return True
+    return False

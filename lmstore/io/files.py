@@ -6,6 +6,7 @@ import lzma
 import os
 import re
 import select
+import stat
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -145,7 +146,10 @@ def _is_decompression_error(error: Exception) -> bool:
 
 def _read_bytes(path: Path, size: int, eager: bool) -> Iterator[tuple[bytes, bool]]:
     with _opened(path) as (content, raw):
-        is_file = raw.seekable()
+        # On Windows, a pipe claims that it can seek.
+        is_file = raw.seekable() and (
+            os.name != "nt" or stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+        )
         eager = eager and not is_file and content is raw
         total = path.stat().st_size if is_file and path != STDIN else None
         done = 0
@@ -153,6 +157,9 @@ def _read_bytes(path: Path, size: int, eager: bool) -> Iterator[tuple[bytes, boo
             # The first read must hold a whole byte-order mark.
             wanted = size if done else max(size, 4)
             data, is_dry = _read_ready(raw, wanted) if eager else (content.read(wanted), False)
+            # A block that ends with its line need not be cut and copied later.
+            if not eager and not data.endswith(b"\n"):
+                data += content.readline(_HEAD_BYTES)
             if not data:
                 return
             yield data, is_dry
@@ -189,8 +196,11 @@ def _decoded(chunks: Iterator[tuple[bytes, bool]], name: str, encoding: str) -> 
     _require_text(first[0][:_HEAD_BYTES], name, encoding)
     decoder = codecs.getincrementaldecoder(encoding)()
     unfinished: list[str] = []
-    line, held = 1, 0
+    line, held, before = 1, 0, b""
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
     for data, is_awaited in chain([first], chunks, [(b"", False)]):
+        # A chunk of whole lines of UTF-8 need not be encoded again.
+        is_whole, before = is_utf8 and before == data[-1:] == b"\n", data[-1:]
         try:
             text = decoder.decode(data, final=not data)
         except UnicodeError as error:
@@ -207,9 +217,9 @@ def _decoded(chunks: Iterator[tuple[bytes, bool]], name: str, encoding: str) -> 
                 )
             continue
         end = end if data else len(text)
-        text, unfinished, held = "".join([*unfinished, text[:end]]), [text[end:]], len(text) - end
+        text, unfinished, held = "".join(unfinished) + text[:end], [text[end:]], len(text) - end
         if text := text.removeprefix("\ufeff") if line == 1 else text:
-            utf8 = text.encode()
+            utf8 = data if is_whole else text.encode()
             yield TextBlock(text, utf8, line), is_awaited
             line += count_lines(utf8)
 

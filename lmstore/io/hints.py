@@ -6,13 +6,13 @@ import re
 from lmstore.errors import InputError
 from lmstore.io.dialects import starts_with_name
 from lmstore.io.tables import DEFAULT_COLUMN
+from lmstore.settings import are_file_names
 
 log = logging.getLogger("lmstore")
 
 _ARPA_HEADER = re.compile(r"^\s*\\data\\\s+ngram\s+1\s*=", re.MULTILINE)
 _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"\n]*"\s*:.*\}[ \t\r]*$', re.MULTILINE)
 _NAMES = re.compile(r'[\w"]*(?:[,\t;|][\w"]+)+\r?$', re.MULTILINE)
-_FILE_NAME = re.compile(r"\S+\.(txt|tok|md|[ct]sv|jsonl?|parquet|gz|bz2|xz|zst)", re.IGNORECASE)
 _WRAP_WIDTHS = range(50, 133)
 _FEWEST_WRAPPED_LINES = 5
 
@@ -51,8 +51,5 @@ def note_wrapping(start: str, name: str) -> bool:
 
 
 def note_file_names(texts: list[object]) -> None:
-    """It goes by the spelling alone, so that nothing depends on the working folder."""
-    if texts and all(
-        isinstance(t, str) and len(t) < 256 and _FILE_NAME.fullmatch(t) for t in texts
-    ):
+    if are_file_names(texts):
         log.warning("%r is taken for a text. To read a file, pass Path(%r).", texts[0], texts[0])

@@ -15,7 +15,7 @@ from lmstore.errors import InputError
 from lmstore.io.cells import InexactError
 from lmstore.io.exact import exact_array
 from lmstore.io.files import Blocks, with_lf
-from lmstore.io.records import Records
+from lmstore.io.records import Record, Records
 from lmstore.io.tables import SAMPLE_ROWS, is_text
 from lmstore.runtime.arrays import Array, offsets_of
 
@@ -110,6 +110,14 @@ class JsonRecords(DictRecords):
             except ValueError as error:
                 raise InputError(f"{self.where(row)}: {error}. Mend the row.") from None
         return rows
+
+    def one_by_one(self) -> Iterator[Record]:
+        for row, fields in enumerate(self.rows):
+            # It may be an id of more than 64 bits.
+            is_rounded = any(
+                type(value) is float and abs(value) >= 2**63 for value in fields.values()
+            )
+            yield Record(json.loads(self.given[row]) if is_rounded else fields, self, row)
 
 
 def _taken(items: Sequence[Any], rows: slice | Array) -> Sequence[Any]:

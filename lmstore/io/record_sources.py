@@ -154,14 +154,19 @@ def table_source(source: Any) -> RecordSource | None:
         source = source.scanner().to_reader()
     if not hasattr(type(source), "__arrow_c_stream__") or is_column(source):
         return None
-    reader = pa.RecordBatchReader.from_stream(source)
+    try:
+        reader = pa.RecordBatchReader.from_stream(source)
+    except pa.ArrowException as error:
+        raise InputError(f"Arrow cannot read the table ({error}). Cast that column.") from None
     tables = (pa.Table.from_batches([batch]) for batch in reader)
     return ArrowStream(chain(tables, [pa.Table.from_batches([], reader.schema)]))
 
 
 def is_column(source: object) -> bool:
     """Whether it is an Arrow array, or a Series of pandas or polars."""
-    return isinstance(source, pa.Array | pa.ChunkedArray) or type(source).__name__ == "Series"
+    return isinstance(source, pa.Array | pa.ChunkedArray) or type(source).__name__.endswith(
+        "Series"
+    )
 
 
 def read_records(source: Any, encoding: str = "utf-8", *names: str) -> Iterator[Record]:
@@ -171,8 +176,7 @@ def read_records(source: Any, encoding: str = "utf-8", *names: str) -> Iterator[
     """
     for one in _sources_of(source):
         for records in one.batches(Reading(encoding=encoding, keep_columns=True), names):
-            for row, fields in enumerate(records.to_dicts()):
-                yield Record(fields, records.source, int(records.lines[row]), records.where(row))
+            yield from records.one_by_one()
 
 
 def _sources_of(source: Any) -> Sequence[RecordSource]:

@@ -1,7 +1,8 @@
 """Batches of records, in the forms that the readers give them."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -20,11 +21,24 @@ _FOR_PYTHON = {pa.time64("ns"): pa.string()}
 class Record(dict[str, Any]):
     """One record. Its keys are in lower case, and what is missing or NaN is None."""
 
-    def __init__(self, fields: Mapping[Any, Any], source: str, line: int, where: str) -> None:
-        super().__init__({str(key).strip().lower(): value for key, value in fields.items()})
-        self.update({k: None for k, v in self.items() if isinstance(v, float) and v != v})  # noqa: PLR0124
-        self.source, self.line = source, line
-        self.where = where  # the source and the line, for messages
+    def __init__(self, fields: Mapping[Any, Any], batch: "Records", row: int) -> None:
+        for key, value in fields.items():
+            is_nan = isinstance(value, float) and math.isnan(value)
+            self[str(key).strip().lower()] = None if is_nan else value
+        self._batch, self._row = batch, row
+
+    @property
+    def source(self) -> str:
+        return self._batch.source
+
+    @property
+    def line(self) -> int:
+        return int(self._batch.lines[self._row])
+
+    @property
+    def where(self) -> str:
+        """The source and the line, for messages."""
+        return self._batch.where(self._row)
 
 
 @dataclass(frozen=True)
@@ -64,7 +78,11 @@ class Records(ABC):
         """The same values, or an error."""
 
     @abstractmethod
-    def to_dicts(self) -> list[Any]: ...
+    def to_dicts(self) -> list[Any]:
+        """The same values, or an error."""
+
+    def one_by_one(self) -> Iterator[Record]:
+        return (Record(fields, self, row) for row, fields in enumerate(self.to_dicts()))
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,6 @@ def delimited_lines(
 
     Unquoted text can be kept only if its file `is_alone`, since other files' cells may need quotes.
     """
-    import pyarrow.compute as pc
 
     line_of, between, guarded = csv_line_writer(separator), "", 0
     for records, added in parts:
@@ -99,7 +98,7 @@ def delimited_lines(
             own = header.given if header and is_verbatim else line_of(map(cell, names))
             yield f"{between.join([own] * bool(columns) + added.column_names)}\n".encode()
         if is_verbatim and isinstance(records, DelimitedRecords):
-            given = pc.utf8_rtrim(records.given, "\r\n")
+            given = records.verbatim()
         else:
             rows = _cells(records, columns)
             safe = [list(map(cell, row)) for row in rows]

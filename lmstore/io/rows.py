@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import accumulate, chain, groupby, tee
+from itertools import chain, groupby
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -73,22 +73,30 @@ class RowWriter:
         if not self._is_folder:
             self._write(self._targets[0], iter(batches), len(self.inputs) <= 1)
             return
-        batches, counted = tee(batches)
-        numbers = accumulate(one.batch.first_row == 0 for one in counted)
-        for number, group in groupby(zip(numbers, batches, strict=True), lambda pair: pair[0]):
-            source, target = self.inputs[number - 1], self._targets[number - 1]
+        number = -1
+
+        def input_of(one: Annotated) -> int:
+            nonlocal number
+            number += one.batch.first_row == 0
+            return number
+
+        for place, group in groupby(batches, input_of):
+            source, target = self.inputs[place], self._targets[place]
             try:
                 target.parent.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise UsageError(
                     f"Cannot make the folder {target.parent}: {error.strerror}."
                 ) from None
-            self._write(target, (one for _, one in group), True, _compression_of(source))
+            self._write(target, group, True, _compression_of(source))
 
     def _write(
         self, path: Path, batches: Iterator[Annotated], is_alone: bool, compression: str = "snappy"
     ) -> None:
-        first = next(batches)
+        # An empty file among others has no say in the columns or the format.
+        start = next(batches)
+        batches = (one for one in chain([start], batches) if one.batch.records or one.batch.size)
+        first = next(batches, start)
         batches, kind = chain([first], batches), table_format(path)
         if not kind and (is_device(path) or self._is_folder):
             kind = _own_format(first.batch.records) or ("jsonl" if self._needs_columns else None)
@@ -106,6 +114,7 @@ class RowWriter:
                 spool = stack.enter_context(tempfile.TemporaryFile(dir=folder, prefix="."))
                 write_spool(spool, parts)
                 parts = read_spool(spool)
+            # The first part tells the columns, so it is read before anything is written.
             parts = survey.renamed(chain([next(parts)], parts))
             if kind == "parquet":
                 row_formats.write_parquet_parts(file, parts, survey.schema, compression)
@@ -113,11 +122,10 @@ class RowWriter:
                 _send(file, row_formats.json_lines(parts), path)
             else:
                 columns, separator = list(survey.columns), SEPARATORS[kind]
-                _send(
-                    file,
-                    row_formats.delimited_lines(parts, columns, separator, is_alone, self._guard),
-                    path,
+                lines = row_formats.delimited_lines(
+                    parts, columns, separator, is_alone, self._guard
                 )
+                _send(file, lines, path)
 
 
 def _send(file: IO[bytes], pieces: Iterable[Any], path: Path) -> None:
@@ -145,10 +153,8 @@ class _Survey:
         known = set(self.columns)
         self.columns += [name for name in records.column_names if name not in known]
         if kept is not None:
-            records, added = (
-                records.take(kept),
-                added.take(to_arrow(kept)) if added.num_columns else added,
-            )
+            records = records.take(kept)
+            added = added.take(to_arrow(kept)) if added.num_columns else added
         if self.kind == "parquet":
             records = row_formats.as_arrow(records)
             self.schema = row_formats.common_schema(self.schema, records)

@@ -177,6 +177,9 @@ def _with_texts(
 ) -> Iterator[tuple[pa.Array, Records]]:
     column, lacking, first_lacking = None, 0, ""
     for records in all_records:
+        if not len(records.lines):  # such as an empty shard, in which no column holds text
+            yield strings_of([]), records
+            continue
         if column is None:
             column = choose_column(records.text_columns(), given, records.source)
         texts = records.texts(column)

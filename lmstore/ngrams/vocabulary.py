@@ -3,6 +3,7 @@
 import csv
 import logging
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -112,13 +113,13 @@ def read_word_list(source: Texts, tokenizer: Tokenizer, encoding: str) -> pa.Arr
 
 
 def _listed_lines(source: Texts, encoding: str) -> Iterator[str]:
-    """A list in CSV or TSV needs no header. It has one if its first row names the words' column."""
+    """A list in CSV or TSV needs no header. It has one if its first row has a usual name and no count."""
     if isinstance(source, os.PathLike) and (
         separator := SEPARATORS.get(table_format(Path(source)) or "")
     ):
         lines = list(read_lines(Path(source), encoding))
         named = [name for name in _WORD_COLUMNS if lines and starts_with_name(lines[0], [name])]
-        if named:
+        if named and not re.search(r"\b\d+\b", lines[0]):
             rows = read_records(source, encoding, named[0])
             return (f"{row[named[0]]}\t" for row in rows)
         return iter(lines) if separator == "\t" else map("\t".join, csv.reader(lines))

@@ -7,23 +7,34 @@ import regex
 from lmstore.errors import InputError
 from lmstore.settings import MAX_LINE_CHARACTERS
 
-_ABBREVIATIONS = frozenset(
+_ABBREVIATIONS = (
     "mr mrs ms messrs mme mlle dr prof rev hon st jr sr gen col capt lt sgt gov mt "
     "vs cf fig vol ch pp e.g i.e a.m p.m u.s u.k z.b bzw ca nr".split()
 )
-_LONGEST_ABBREVIATION = max(map(len, _ABBREVIATIONS))
 _PARAGRAPH_BREAK = regex.compile(r"\n\s*\n")
-# Unicode does not count the ellipsis and Tibetan's shad as terminals, since they also end clauses.
-_STOP = r"[\p{Sentence_Terminal}\N{HORIZONTAL ELLIPSIS}\N{TIBETAN MARK SHAD}]"
-# Before a space any quote closes, whichever way it faces. French puts a space before its own.
-_CLOSER = r"""(?:[\p{Pe}\p{Pf}\p{Pi}"'_*]|\p{Zs}[»›](?!\w))"""
-# ASCII's stops also stand inside numbers and addresses. Those of other scripts need no space.
-_CANDIDATE = regex.compile(
-    rf"""{_STOP}(?:{_CLOSER}*+\s+|(?<![.!?…])(?!(?<=\d．)\d)(?:{_STOP}|[\p{{Pe}}\p{{Pf}}"'_*])*+\s*)"""
+# It matches the space, if any, between two sentences. `\K` keeps what comes before it.
+_SENTENCE_BREAK = regex.compile(
+    r"""
+    {stop}
+    (?: (?: {closer}++ | (?<=\..) ) \K {space}++ (?!{lower})    # not in: "Why?" he said.
+      | (?<!\..) (?<! (?<!\S) {opener}* (?: (?i:{abbreviation}) | (?!I)\p{{Lu}} ) \. ) \K {space}++
+      # ASCII's stops also stand inside numbers and addresses. Those of other scripts need no space.
+      | (?<![.!?…]) (?! {closer}*+ {space} | (?<=\d．)\d ) (?: {stop} | [\p{{Pe}}\p{{Pf}}"'_*] )*+
+        \K (?!\n) {space}*+
+    )
+    """.format(
+        # Unicode leaves out the ellipsis and Tibetan's shad, since they also end clauses.
+        stop=r"[\p{Sentence_Terminal}…།]",
+        # Before a space any quote closes, whichever way it faces. French sets a space before it.
+        closer=r"""(?:[\p{Pe}\p{Pf}\p{Pi}"'_*]|\p{Zs}[»›](?!\w))""",
+        opener=r"""[\p{Ps}\p{Pi}\p{Pf}"'_]""",
+        space=r"[^\S\n]",
+        # Not `\p{Ll}`, which holds all Georgian letters.
+        lower=r"\p{Sentence_Break=Lower}",
+        abbreviation="|".join(map(regex.escape, _ABBREVIATIONS)),
+    ),
+    regex.VERBOSE,
 )
-# Not `islower`, which is true of all Georgian letters.
-_LOWER_CASE = regex.compile(r"\p{Sentence_Break=Lower}")
-_OPENERS = regex.compile(r"""^[\p{Ps}\p{Pi}\p{Pf}"'_]+""")
 # Whether a sentence ends at a place depends on no more than so many characters before it.
 _CONTEXT = 64
 
@@ -31,27 +42,7 @@ _CONTEXT = 64
 def split_sentences(text: str) -> str:
     """Join wrapped lines, and break the line at each blank line and each end of a sentence."""
     paragraphs = (paragraph.replace("\n", " ") for paragraph in _PARAGRAPH_BREAK.split(text))
-    return "\n".join(_CANDIDATE.sub(_break_if_final, paragraph) for paragraph in paragraphs)
-
-
-def _break_if_final(match: "regex.Match[str]") -> str:
-    text, (stop, end), found = match.string, match.span(), match[0]
-    ending = found.rstrip()
-    # As in: "Why?" he said.
-    may_go_on = ending != found and (len(ending) > 1 or text[stop - 1] == ".")
-    if may_go_on and _LOWER_CASE.match(text, end):
-        return found
-    if ending == "." and _is_abbreviation(text[max(stop - _LONGEST_ABBREVIATION - 1, 0) : stop]):
-        return found
-    return ending + "\n"
-
-
-def _is_abbreviation(before: str) -> bool:
-    word = before.rpartition(" ")[2]
-    if not word.isalpha():
-        word = _OPENERS.sub("", word)
-    is_initial = len(word) == 1 and word.isupper() and word != "I"
-    return is_initial or word.lower() in _ABBREVIATIONS
+    return _SENTENCE_BREAK.sub("\n", "\n".join(paragraphs))
 
 
 def stream_sentences(blocks: Iterable[tuple[str, bool]], name: str) -> Iterator[tuple[str, bool]]:

@@ -77,7 +77,7 @@ def test_bad_files_store_nothing(tmp_path, name, content, message):
 
 def test_an_overlong_line_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_LINE_CHARACTERS", 100)
-    (tmp_path / "a.txt").write_text("short\n" + "word " * 50)
+    (tmp_path / "a.txt").write_text("short\n" + "word " * 5000)
     with pytest.raises(lmstore.InputError, match="line 2: longer than the limit"):
         read(tmp_path / "a.txt", batch_bytes=10)
 
@@ -195,6 +195,11 @@ def test_a_string_is_a_text_in_any_folder(cats, tmp_path, monkeypatch, caplog):
     assert not caplog.messages
     assert cats.model().perplexity("README.md").sentences == 1
     assert "pass Path('README.md')" in caplog.text
+
+
+def test_a_list_of_file_names_is_no_corpus(make):
+    with pytest.raises(lmstore.UsageError, match="Path"):
+        make([str(EXAMPLE), "my books/b.txt.gz"])
 
 
 PROSE = (

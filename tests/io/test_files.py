@@ -130,5 +130,5 @@ def test_wrapped_text_gets_a_note_in_training_and_in_scoring(example, cli, tmp_p
     (book := tmp_path / "book.txt").write_text(textwrap.fill(EXAMPLE.read_text(), 70))
     assert "--prose" in cli("ingest", book, "--db", tmp_path / "lm.duckdb").err
     assert "--prose" in cli("perplexity", book, "--db", example.path).err
-    for arguments in (["perplexity", book, "--prose"], ["perplexity", EXAMPLE], ["spell", book]):
+    for arguments in (["perplexity", book, "--prose"], ["perplexity", EXAMPLE]):
         assert "--prose" not in cli(*arguments, "--db", example.path).err

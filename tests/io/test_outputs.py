@@ -108,6 +108,11 @@ def test_the_same_format_comes_out_as_it_went_in(passed, name, content):
     assert passed(name, content, f"out.{name}").read_bytes().decode() == content
 
 
+def test_ragged_rows_get_their_scores_in_the_right_column(passed):
+    rows = csv_rows(passed("a.csv", "text,n\na cat\na cat,1,,\n", "out.csv", scores=True))
+    assert [row[:-1] for row in rows] == [["text", "n"], ["a cat", ""], ["a cat", "1"]]
+
+
 def test_a_carriage_return_stays_in_its_row(cats, passed, cli, tmp_path):
     text = "hello\r=1+1"
     cats.model().write_scores([text], tmp_path / "scores.csv")

@@ -69,6 +69,8 @@ def test_tables_as_people_save_them(tmp_path, name, content, batch_bytes):
         ("series.csv", ",0\n0,Thanks\n1,text\n", ["Thanks", "text"]),
         ("years.csv", "id,body,2024\n1,a,7\n", ["a"]),
         ("title.csv", "Survey,,\nid,body,n\n1,a,7\n2,b,8\n", ["a", "b"]),
+        ("headings.csv", "Who,,What\nid,text,n\n1,a,7\n", ["a"]),
+        ("ragged.csv", "id,text,\n1,a\n \n2,b,,\n", ["a", "b"]),
         ("semicolons.csv", "id;body\n1;a, b, c\n2;d, e, f\n", ["a, b, c", "d, e, f"]),
         ("empty.csv", 'text\nhello\n""\n""\ngood day\n', ["hello", "", "", "good day"]),
         ("spaces.csv", "text\n \n  a\n", [" ", "  a"]),
@@ -89,6 +91,9 @@ def test_tables_as_people_save_them(tmp_path, name, content, batch_bytes):
         ("whole.tsv", 'id\ttext\n1\t"Hello."\n', ['"Hello."']),
         ("bars.csv", 'id|text\n1|"a\n2|b" c\n', ['"a', 'b" c']),
         ("pandas.tsv", 'id\ttext\n1\t"a\n2\tb"\n3\t"""c"""\n', ["a\n2\tb", '"c"']),
+        ("one.tsv", 'text\n"a\nb"\nc\n', ["a\nb", "c"]),
+        ("year.csv", "Survey, 2024\nid,text\n1,a\n", ["a"]),
+        ("doubled.csv", "id,text\r\r\n1,a\r\r\n", ["a"]),
         ("r.tsv", '"id"\t"text"\n1\t"a"\n', ["a"]),
     ],
 )
@@ -153,6 +158,20 @@ def test_any_arrow_source(cats):
         assert list(read_records(make())) == FRAME.to_dict("records")
     assert cats.model().score(frame["text"]).equals(expected)
     assert cats.model().score(frame[:0]).empty
+
+
+def test_an_empty_shard_changes_nothing(cats, tmp_path):
+    (folder := tmp_path / "shards").mkdir()
+    (folder / "0.jsonl").touch()
+    for name, texts in (("1.parquet", []), ("2.parquet", ["a cat"])):
+        pq.write_table(pa.table({"body": pa.array(texts, pa.string())}), folder / name)
+    cats.model().filter(folder, tmp_path / "out.csv", scores=False)
+    assert (tmp_path / "out.csv").read_text() == "body\na cat\n"
+
+
+def test_a_long_id_is_not_rounded(tmp_path):
+    (tmp_path / "a.jsonl").write_text(f'{{"ID": {2**70 + 1}, "ref": NaN}}')
+    assert list(read_records(tmp_path / "a.jsonl")) == [{"id": 2**70 + 1, "ref": None}]
 
 
 def test_a_hugging_face_dataset():
