@@ -17,6 +17,7 @@ from test_kenlm_binaries import FILES as KENLM_FILES
 import lmstore
 from lmstore.formats.arpa_sorting import sort_entries
 from lmstore.formats.importing import read_model_file
+from lmstore.formats.kenlm import probing
 from lmstore.formats.kenlm.reader import read_binary
 from lmstore.runtime.budget import Budget
 from lmstore.runtime.workspace import Workspace
@@ -85,6 +86,8 @@ def test_the_reader_of_kenlm_files(tmp_path, monkeypatch):
                 rng.randbytes(size),
             ]
         )
+        # Now and then, bigrams are recovered as for a large vocabulary.
+        monkeypatch.setattr(probing, "FEW_PAIRS", rng.choice([-(2**24), *[2**24] * 9]))
         with suppress(lmstore.InputError):
             arpa = read_binary(iter([bytes(data)]), "a.bin", "utf-8", workspace)
             assert all(0 <= o.ids.min() <= o.ids.max() < len(arpa.words) for o in arpa.orders)

@@ -5,6 +5,7 @@ import gzip
 import json
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -94,16 +95,16 @@ def test_the_ways_for_large_models_find_the_same(workspace, monkeypatch):
 
 
 def test_a_key_that_fits_two_pairs_does_not_hide_the_true_bigram(workspace, monkeypatch):
-    expected, solve = entries(read(PROBING, workspace), workspace), probing.solve_bigrams
+    expected, solve = entries(read(PROBING, workspace), workspace), probing.bigram_solver
 
-    def solve_one_wrongly(*args):
-        ids = solve(*args)
+    def solve_one_wrongly(log10_probs, keys):
+        ids = solve(log10_probs)(keys)
         ids[7] = 0  # <unk> <unk>
         return ids
 
     monkeypatch.setattr(probing, "FEW_PAIRS", 0)
     monkeypatch.setattr(probing, "PAIRS_PER_BIGRAM", 0)
-    monkeypatch.setattr(probing, "solve_bigrams", solve_one_wrongly)
+    monkeypatch.setattr(probing, "bigram_solver", lambda probs: partial(solve_one_wrongly, probs))
     assert entries(read(PROBING, workspace), workspace) == expected
 
 
@@ -163,7 +164,7 @@ def with_another_key(data):
         (PROBING.replace(b"\0brother\0", b"\0bruther\0"), "do not match their hashes"),
         (PROBING + PROBING, "bytes after its last word"),
         (replaced(PROBING, 4000, bytes(400)), "missing or out of place"),
-        (with_another_key(PROBING), "no words fit the keys of 1 of its 4-grams"),
+        (with_another_key(PROBING), "no words fit the key of one of its 4-grams"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -205,6 +206,15 @@ def test_no_unk_a_repeated_word_an_empty_order_and_another_encoding(kind, tmp_pa
     expected = [row[0] for text in texts for row in peer.full_scores(text.encode("latin-1"))]
     listed = entries(read(data, workspace, "latin-1"), workspace)
     assert list(scores_by_backoff(listed, texts)) == pytest.approx(expected)
+
+
+def test_an_ngram_that_was_listed_twice_has_its_first_value(tmp_path, workspace, monkeypatch):
+    arpa = ODD.replace(b"2=3", b"2=4").replace(b"-3\tb b", b"-3\tb b\n-4\tb b")
+    data = build_binary(tmp_path, arpa)
+    monkeypatch.setattr(probing, "PAIRS_PER_BIGRAM", 0)
+    for few_pairs in (0, 100):
+        monkeypatch.setattr(probing, "FEW_PAIRS", few_pairs)
+        assert sorted(read(data, workspace, "latin-1").orders[1].fields[0]) == [-3, -1.5, -0.75]
 
 
 def test_an_export_has_the_layout_and_the_flags_that_build_binary_gives(make, tmp_path):

@@ -5,34 +5,37 @@ and a wrong guess gives a number far outside the vocabulary. Most bigrams hold a
 guesses go by falling probability.
 """
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
 from lmstore.formats.kenlm.hashing import SUFFIX_FACTOR, WORD_FACTOR, suffix_term, word_term
 from lmstore.ngrams.sorting import Entries
-from lmstore.ngrams.trie import row_blocks
 from lmstore.runtime.arrays import Array
 from lmstore.runtime.compiling import at, helper, kernel_without_allocation
-from lmstore.runtime.workspace import Workspace
 
 _SUFFIX_INVERSE, _WORD_INVERSE = (
     np.uint64(pow(int(factor), -1, 2**64)) for factor in (SUFFIX_FACTOR, WORD_FACTOR)
 )
 _GUESSES = 256
-_KEYS_AT_ONCE = 2**15
 _SUM_TOLERANCE = 1e-5
 
 
-def solve_bigrams(keys: Array, log10_probs: Array, workspace: Workspace) -> Array:
-    """Two word ids for each key, or two times -1. `log10_probs` are those of the words."""
+def bigram_solver(log10_probs: Array) -> Callable[[Array], Array]:
+    """Given the words' log10 probabilities, a function from keys to pairs of ids, or of -1."""
     size = len(log10_probs)
     guesses = np.resize(np.argsort(-log10_probs), size + -size % _GUESSES)
     terms = word_term(guesses), suffix_term(guesses)
     fixed = size, guesses, *terms, *(term.astype(np.uint32) for term in terms)
-    ids = workspace.zeros(2 * len(keys), np.int32).reshape(-1, 2)
-    solve = _solve.specialized(keys, ids, *fixed)
-    blocks = row_blocks(len(keys), _KEYS_AT_ONCE)
-    workspace.run("Recovering 2-grams", lambda rows: solve(keys[rows], ids[rows], *fixed), blocks)
-    return ids
+    # Compiled however few the keys are, since each may take the whole vocabulary.
+    compiled = _solve.specialized(np.empty(0, np.uint64), np.empty((0, 2), np.int32), *fixed)
+
+    def solve(keys: Array) -> Array:
+        ids = np.empty((len(keys), 2), np.int32)
+        compiled(np.array(keys), ids, *fixed)
+        return ids
+
+    return solve
 
 
 @kernel_without_allocation
@@ -76,8 +79,10 @@ def _least_solution(key: np.uint64, as_first: Array, as_second: Array, start: in
 
 
 @np.errstate(all="ignore")  # a damaged file may hold any number
-def unbalanced_words(unigrams: Entries, is_start: Array, ids: Array, log10_probs: Array) -> Array:
-    """Whether the probabilities after each word fail to sum to 1, given these bigrams.
+def unbalanced_words(
+    unigrams: Entries, is_start: Array, bigrams: Iterable[tuple[Array, Array]]
+) -> Array:
+    """Whether the probabilities after each word fail to sum to 1, given ids and log10 probabilities.
 
     Among a million words, a few keys fit a second pair. If that one was found first, the true
     bigram is missing, and this shows after which word.
@@ -85,8 +90,8 @@ def unbalanced_words(unigrams: Entries, is_start: Array, ids: Array, log10_probs
     probs, backoffs = (10 ** values.astype(np.float64) for values in unigrams.fields)
     probs[is_start] = 0
     sums = backoffs * probs.sum()
-    for rows in row_blocks(len(ids)):
-        firsts, seconds = ids[rows].T
-        gains = 10 ** log10_probs[rows].astype(np.float64) - backoffs[firsts] * probs[seconds]
+    for ids, log10_probs in bigrams:
+        firsts, seconds = ids.T
+        gains = 10 ** log10_probs.astype(np.float64) - backoffs[firsts] * probs[seconds]
         np.add.at(sums, firsts, gains)
     return ~np.isclose(sums, 1, rtol=0, atol=_SUM_TOLERANCE)  # type: ignore[no-any-return]

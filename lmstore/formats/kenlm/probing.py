@@ -5,14 +5,13 @@ Two flags say which those are: a probability loses its sign if a longer n-gram e
 and a backoff is -0.0 only if none starts with it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
 from lmstore.errors import InputError
-from lmstore.formats.kenlm.bigrams import solve_bigrams, unbalanced_words
+from lmstore.formats.kenlm.bigrams import bigram_solver, unbalanced_words
 from lmstore.formats.kenlm.hashing import (
     BACKOFF,
     KEY_CELLS,
@@ -37,6 +36,7 @@ from lmstore.runtime.arrays import Array, Ids
 
 # Up to so many pairs of words, and so many more for each bigram, it is quicker to try them all.
 FEW_PAIRS, PAIRS_PER_BIGRAM = 2**24, 256
+_BUCKETS_AT_ONCE = 2**15
 _MOST_NGRAMS = 2**31 - 2**20
 
 
@@ -106,18 +106,27 @@ class ProbingSections:
             )
         return size
 
-    def _solve(self, words: _Order, is_start: Array, table: Array) -> Iterable[Matches]:
-        buckets = np.flatnonzero(keys_in(table))
-        buckets = buckets[_searched(table, buckets) == buckets]
-        ids = solve_bigrams(keys_in(table[buckets]), words.entries.fields[0], self._file.workspace)
-        if unsolved := np.count_nonzero(ids[:, 0] < 0):
-            raise self._unrecovered(2, int(unsolved))
-        doubtful = unbalanced_words(words.entries, is_start, ids, as_negative(table[buckets, PROB]))
-        sure = ~doubtful[ids[:, 0]]
-        solved = Matches(ids[sure, 0], ids[sure, 1], buckets[sure])
-        return chain([solved], self._join(words, doubtful, table))
+    def _solve(self, words: _Order, is_start: Array, table: Array) -> Iterator[Matches]:
+        workspace, solve = self._file.workspace, bigram_solver(words.entries.fields[0])
+        ids = workspace.zeros(2 * len(table), np.int32).reshape(-1, 2)
 
-    def _join(self, below: _Order, is_left: Array, table: Array) -> Iterable[Matches]:
+        def solve_block(block: slice) -> None:
+            buckets = _buckets_in_use(table, block)
+            ids[block], ids[buckets] = -1, solve(keys_in(table[buckets]))
+            self._file.require(ids[buckets].min(initial=0) == 0, _unrecovered(2))
+
+        def solved() -> Iterator[Array]:
+            return (np.flatnonzero(ids[b, 0] >= 0) + b.start for b in row_blocks(len(table)))
+
+        workspace.run("Recovering 2-grams", solve_block, row_blocks(len(table), _BUCKETS_AT_ONCE))
+        bigrams = ((ids[buckets], as_negative(table[buckets, PROB])) for buckets in solved())
+        is_doubtful = unbalanced_words(words.entries, is_start, bigrams)
+        for buckets in solved():
+            sure = buckets[~is_doubtful[ids[buckets, 0]]]
+            yield Matches(ids[sure, 0], ids[sure, 1], sure)
+        yield from self._join(words, is_doubtful, table)
+
+    def _join(self, below: _Order, is_left: Array, table: Array) -> Iterator[Matches]:
         ids = below.entries.ids
         lefts = self._side(is_left, below.suffixes, lambda rows: word_term(ids[rows, 0]))
         rights = self._side(
@@ -152,9 +161,8 @@ class ProbingSections:
             is_met[matches.buckets] = True
         met = int(np.count_nonzero(is_met))
         if met < size:
-            unmet = np.flatnonzero((keys_in(table) != 0) & ~is_met)
-            if missed := np.count_nonzero(_searched(table, unmet) == unmet):
-                raise self._unrecovered(n, int(missed))
+            for block in row_blocks(len(table)):
+                self._file.require(is_met[_buckets_in_use(table, block)].all(), _unrecovered(n))
         contexts, suffixes, buckets = (column.finish() for column in columns)
         if len(buckets) > met:
             self.notes.append(
@@ -178,12 +186,14 @@ class ProbingSections:
         workspace.run(f"Reading {n}-grams", fill, row_blocks(len(buckets)))
         return _Order(entries, keys, contexts, suffixes, *flags)
 
-    def _unrecovered(self, n: int, count: int) -> InputError:
-        return self._file.damaged(f"no words fit the keys of {count:,} of its {n}-grams")
+
+def _unrecovered(n: int) -> str:
+    return f"no words fit the key of one of its {n}-grams"
 
 
-def _searched(table: Array, buckets: Array) -> Array:
-    """Where a search finds these buckets' keys. Of an n-gram listed twice, it finds the first."""
-    found = np.empty(len(buckets), np.int64)
-    find_buckets(keys_in(table[buckets]), table, found)
-    return found
+def _buckets_in_use(table: Array, block: slice) -> Array:
+    """Those that a search can end in. Of an n-gram that was listed twice, that is the first."""
+    buckets = np.arange(block.start, block.stop)
+    found = np.empty_like(buckets)
+    find_buckets(keys_in(table[block]), table, found)
+    return buckets[found == buckets]  # type: ignore[no-any-return]
