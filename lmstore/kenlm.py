@@ -9,7 +9,7 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from lmstore.errors import LmstoreError
 from lmstore.formats.export import LOG10_OF_START
@@ -21,6 +21,7 @@ from lmstore.settings import PathLike
 from lmstore.text.symbols import ASCII_SPACE, BOS, BOS_ID, EOS, UNK, UNK_ID
 from lmstore.text.tokenizers import Whitespace
 
+T = TypeVar("T")
 Text = str | bytes
 # Its id, and its spelling in a tuple of one, ready to be added to those of a state.
 Token = tuple[int, tuple[str]]
@@ -106,7 +107,7 @@ class _Scorer:
         self.snapshot, self.lookup = model.snapshot, model.lookup
         self.empty, self.start = self.lookup.state_after(), self.lookup.state_after(BOS_ID)
         self.no_tokens = ("",) * model.order
-        self._tokenizer, self._spacer = model.tokenizer, model.tokenizer.spacer()
+        self._model, self._spacer = model, model.tokenizer.spacer()
         # Words that were asked for before: whether each is known, and if it is one token, that.
         self.is_known: dict[Text, bool] = {}
         self.single_tokens: dict[Text, Token] = {}
@@ -116,22 +117,29 @@ class _Scorer:
             return state.ids
         return self.lookup.state_after(*map(self.lookup.word_id, filter(None, state.tokens)))
 
-    def look_up(self, word: Text) -> list[Token]:
-        """The tokens of a word. As in KenLM, anything but one word is `<unk>`."""
+    def knows(self, word: Text) -> bool:
         text = _text(word)
+        is_known = self._is_word(text) and self._model.knows(text)
+        _remember(self.is_known, word, is_known)
+        return is_known
+
+    def look_up(self, word: Text, state: State) -> list[Token]:
+        """The tokens of the word that follows the state."""
+        text, tokenizer = _text(word), self._model.tokenizer
         if single := self.single_tokens.get(word):
             return [single]
-        is_word = self._tokenizer.space_token or _SPACES.isdisjoint(text)
-        tokens = (is_word and self._tokenizer.split(text)) or [UNK]
+        text = text if self._is_word(text) else UNK
+        first, later = tokenizer.split(text), tokenizer.split_after_word(text)
+        is_first = not state.tokens or state.tokens[-1] in ("", BOS)
+        tokens = (first if is_first else later) or [UNK]
         found = [(self.lookup.word_id(token), (token,)) for token in tokens]
-        if len(self.is_known) >= _REMEMBERED_WORDS:
-            self.is_known.clear()
-            self.single_tokens.clear()
-        if len(word) <= _LONGEST_REMEMBERED:
-            self.is_known[word] = _is_known(found)
-            if len(found) == 1 and tokens != [BOS]:
-                self.single_tokens[word] = found[0]
+        if len(found) == 1 and first == later != [BOS]:
+            _remember(self.single_tokens, word, found[0])
         return found
+
+    def _is_word(self, text: str) -> bool:
+        """To KenLM, a word with white space is unknown. Some tokenizers have tokens for it."""
+        return not self._model.tokenizer.yields_words or _SPACES.isdisjoint(text)
 
     def spaced(self, sentence: Text) -> str:
         """Its tokens, with white space between them."""
@@ -141,12 +149,13 @@ class _Scorer:
     def steps(
         self, ids: tuple[int, ...], words: Sequence[int]
     ) -> tuple[list[Row], tuple[int, ...]]:
-        """A store gives `<s>` no probability. Here it gets what KenLM makes of an export."""
+        """A store gives `<s>` no probability. Here it gets the imported file's, or an export's."""
         rows = []
         for word in words:
             log10_prob, length, after = self.lookup.step(ids, word)
             if word == BOS_ID:
-                log10_prob, length = LOG10_OF_START + sum(self.lookup.backoffs(ids)), 1
+                listed = self.lookup.entry.recipe.get("log10_of_start", LOG10_OF_START)
+                log10_prob, length = listed + sum(self.lookup.backoffs(ids)), 1
             rows.append((log10_prob, length, word == UNK_ID))
             ids = after
         return rows, ids
@@ -201,7 +210,7 @@ class Model:
             is_known = scorer.is_known.get(word)
             if is_known is not None:
                 return is_known
-        return _is_known(self._newest().look_up(word))
+        return self._newest().knows(word)
 
     def score(self, sentence: Text, bos: bool = True, eos: bool = True) -> float:
         """The log10 probability of the sentence, after `<s>` if `bos`, and with `</s>` if `eos`."""
@@ -255,7 +264,7 @@ class Model:
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
         """Like `BaseScore`. For a word of several tokens, the n-gram is that of the last."""
         scorer = self._newest()
-        words, tokens = zip(*scorer.look_up(word), strict=True)
+        words, tokens = zip(*scorer.look_up(word, in_state), strict=True)
         rows, out_state.ids = scorer.steps(scorer.ids_of(in_state), words)
         out_state.tokens = sum(tokens, scorer.no_tokens + in_state.tokens)[-len(scorer.no_tokens) :]
         out_state.model, out_state.scorer = self, scorer
@@ -274,5 +283,8 @@ def _text(text: Text) -> str:
     raise TypeError(f"Expected a string or bytes, not {type(text).__name__}.")
 
 
-def _is_known(tokens: list[Token]) -> bool:
-    return len(tokens) == 1 and tokens[0][0] != UNK_ID
+def _remember(answers: dict[Text, T], word: Text, answer: T) -> None:
+    if len(answers) >= _REMEMBERED_WORDS:
+        answers.clear()
+    if len(word) <= _LONGEST_REMEMBERED:
+        answers[word] = answer

@@ -68,11 +68,7 @@ class Model:
 
     def __contains__(self, word: str) -> bool:
         """Whether the word, as the tokenizer writes it, is in the vocabulary."""
-        model = self.stored()
-        tokens = model.tokens(word)
-        if not model.tokenizer.yields_words and model.tokenizer.can_yield(word):
-            tokens = [word]
-        return len(tokens) == 1 and bool(model.word_ids(tokens)[0])
+        return self.stored().knows(word)
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens that the store's tokenizer makes of a text."""

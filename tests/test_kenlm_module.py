@@ -5,7 +5,7 @@ import itertools
 import pickle
 
 import pytest
-from support import CATS, LOOKUPS, random_sentences
+from support import CATS, LOOKUPS, ROOT, random_sentences
 
 import lmstore
 import lmstore.kenlm as ours
@@ -126,6 +126,13 @@ def test_markers_in_a_sentence_are_scored_as_words(cats):
     ]
     _, _, start, *rest = model.full_scores("the cat <S> a dog")
     assert (start, rest) == ((-99 + backoff, 1, False), list(model.full_scores("a dog")))
+
+
+@pytest.mark.parametrize("name", ["whole.arpa", "whole-trie.bin"])
+def test_a_start_marker_in_a_text_gets_the_imported_files_value(name, tmp_path):
+    kenlm, path = pytest.importorskip("kenlm"), ROOT / "tests" / "formats" / "kenlm_files" / name
+    model, text = lmstore.import_file(path, tmp_path / "a.duckdb").model().as_kenlm(), "<s> I <s> I"
+    assert list(model.full_scores(text)) == approx_rows(kenlm.Model(str(path)).full_scores(text))
 
 
 def test_words_go_through_the_stores_tokenizer(cats):

@@ -26,7 +26,7 @@ from lmstore.runtime.compiling import at, kernel
 from lmstore.runtime.threads import ordered_map
 from lmstore.runtime.workspace import Workspace
 from lmstore.settings import MAX_ORDER
-from lmstore.text.symbols import ASCII_SPACE, BOS_ID, EOS, SPECIAL_WORDS, UNK
+from lmstore.text.symbols import ASCII_SPACE, EOS, SPECIAL_WORDS, UNK
 from lmstore.text.word_table import (
     BYTE_KINDS,
     LINE_BYTE,
@@ -209,7 +209,6 @@ class _Parser:
         numbers = self._numbers(piece, strings_from(digits, ends[: 2 * rows + 1]))
         ids = ids[: rows * piece.n]
         log10_probs, log10_backoffs = np.minimum(numbers[0::2], 0), numbers[1::2]
-        log10_probs[ids[piece.n - 1 :: piece.n] == BOS_ID] = -np.inf
         return ids, log10_probs, log10_backoffs
 
     def _numbers(self, piece: _Piece, written: pa.Array) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 
 from lmstore.formats.arpa_reader import LOG10_OF_MISSING, Arpa
 from lmstore.ngrams.sorting import Entries, Sorter
-from lmstore.ngrams.trie import Level, NgramValues
+from lmstore.ngrams.trie import Level, NgramValues, row_blocks
 from lmstore.runtime.arrays import Array
 from lmstore.runtime.workspace import Workspace
 from lmstore.text.symbols import BOS_ID, UNK_ID
@@ -25,7 +25,6 @@ def sort_entries(
 
     size, listed = len(arpa.words), arpa.orders[0]
     unigrams = NgramValues(np.full(size, LOG10_OF_MISSING, np.float32), np.zeros(size, np.float32))
-    unigrams.log10_probs[BOS_ID] = -np.inf
     ids, rows = np.unique(listed.ids[:, 0], return_index=True)
     note_example(np.delete(listed.ids, rows, axis=0))
     rows[ids == UNK_ID] = np.flatnonzero(listed.ids == UNK_ID)[-1:]
@@ -37,4 +36,10 @@ def sort_entries(
             f"{name} lists some n-grams more than once, such as {ngram!r}. As in KenLM, the first "
             "entry counts, or for <unk> the last."
         )
-    return sorter.levels, [unigrams, *(NgramValues(*fields) for fields in sorter.fields[1:])]
+    values = [unigrams, *(NgramValues(*fields) for fields in sorter.fields[1:])]
+    for level, numbers in zip(sorter.levels, values, strict=True):
+        for block in row_blocks(len(level)):
+            log10_probs = numbers.log10_probs[block]
+            log10_probs[(level.words[block] == BOS_ID) & ~np.isnan(log10_probs)] = -np.inf
+            workspace.release_pages()
+    return sorter.levels, values

@@ -11,6 +11,7 @@ from lmstore.building.recipes import Recipe
 from lmstore.formats.arpa_reader import Arpa, read_arpa
 from lmstore.formats.arpa_sorting import sort_entries
 from lmstore.formats.count_files import read_count_file
+from lmstore.formats.export import LOG10_OF_ZERO
 from lmstore.formats.kenlm.layout import MAGIC
 from lmstore.formats.kenlm.reader import read_binary
 from lmstore.io.files import display_name, is_stream, read_chunks
@@ -24,6 +25,7 @@ from lmstore.smoothing.parameters import Given
 from lmstore.storage.ledger import counts_source
 from lmstore.storage.tables import write_ngrams, write_values
 from lmstore.storage.writing import Draft
+from lmstore.text.symbols import BOS_ID
 from lmstore.text.tokenizers import Tokenizer
 
 log = logging.getLogger("lmstore")
@@ -49,12 +51,16 @@ def read_model_file(path: Path, encoding: str, workspace: Workspace) -> Arpa:
 def import_model(draft: Draft, path: Path, tokenizer: Tokenizer, encoding: str) -> None:
     arpa = read_model_file(path, encoding, draft.workspace)
     levels, values = sort_entries(arpa, display_name(path), draft.workspace)
+    # A store gives <s> no probability, but `lmstore.kenlm` answers with the file's.
+    unigrams = arpa.orders[0]
+    starts = unigrams.fields[0][unigrams.ids[:, 0] == BOS_ID]
+    recipe = {"log10_of_start": max(float(starts[0]), LOG10_OF_ZERO)} if len(starts) else {}
     arpa.orders.clear()
     for note in arpa.notes:
         log.warning("%s", note)
     _warn_of_misfit(arpa.words, tokenizer)
     write_ngrams(draft, arpa.words, levels, tokenizer)
-    write_values(draft, values, DEFAULT_MODEL, "arpa", True, {}, arpa.notes)
+    write_values(draft, values, DEFAULT_MODEL, "arpa", True, recipe, arpa.notes)
 
 
 def import_counts(

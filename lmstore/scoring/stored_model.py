@@ -11,7 +11,7 @@ from lmstore.scoring.choice import ChoosingLookup
 from lmstore.settings import Reading, Texts
 from lmstore.storage.catalog import ModelEntry
 from lmstore.storage.snapshot import Snapshot
-from lmstore.text.symbols import BOS, without_spaces
+from lmstore.text.symbols import BOS, UNK_ID, without_spaces
 from lmstore.text.tokenizers import Text
 
 if TYPE_CHECKING:
@@ -65,6 +65,12 @@ class StoredModel:
         if history and history[-1] != BOS:
             return self.tokenizer.split_after_word(_checked(text))
         return self.tokenizer.split(_checked(text))
+
+    def knows(self, word: str) -> bool:
+        tokens = self.tokens(word)
+        if not self.tokenizer.yields_words and self.tokenizer.can_yield(word):
+            tokens = [word]
+        return len(tokens) == 1 and self.lookup.word_id(tokens[0]) != UNK_ID
 
     def scored(self, texts: Texts, reading: Reading, adapt: bool = False) -> Iterator["Scored"]:
         from lmstore.io.sources import read_texts

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from support import EXAMPLE, LOOKUPS, contents
 
 import lmstore
+import lmstore.kenlm
 from lmstore.text import ccnet
 
 sentencepiece = pytest.importorskip("sentencepiece", reason="needs the extra subword")
@@ -65,6 +66,15 @@ def reference_pieces(store, files):
     library = tokenizers.Tokenizer.from_file(str(files / "tokenizer.json"))
     library.no_truncation()
     return lambda text: library.encode(text).tokens
+
+
+def test_the_kenlm_interface_scores_word_by_word(store):
+    model, state = store.model(lookup="index").as_kenlm(), lmstore.kenlm.State()
+    for text in LINES[:3] * 2:
+        model.BeginSentenceWrite(state)
+        total = sum(model.BaseScore(state, word, state) for word in [*text.split(), "</s>"])
+        assert total == pytest.approx(model.score(text)) == store.model().score_sentence(text)
+        assert all(piece in model for piece in store.model().tokenize(text))
 
 
 def test_raw_text_gives_the_model_of_its_pieces(store, files, make):

@@ -89,7 +89,6 @@ def _adopt(file: BinaryFile, entries: Entries, new_ids: Ids) -> None:
             (log10_probs <= 0).all() and (log10_backoffs < -LOG10_OF_ZERO / 10).all(),
             f"one of its {n}-grams has an impossible probability or backoff",
         )
-        log10_probs[ids[:, -1] == BOS_ID] = -np.inf
         for values in (log10_probs, log10_backoffs):
             values[values <= LOG10_OF_ZERO] = -np.inf
             values[values == 0] = 0  # KenLM keeps a flag in the sign of 0
