@@ -26,10 +26,12 @@ try:
 except ImportError:
     from lmstore.text.sources import read_texts
 
-lm, found = lmstore.open(sys.argv[1]).model(lookup="index"), []
-first = pathlib.Path(sys.argv[2])
+corpus, store, *files = map(pathlib.Path, sys.argv[1:])
+if not store.exists():
+    lmstore.ingest(corpus, store, tokenizer="whitespace", index=True).close()
+lm, first, found = lmstore.open(store).model(lookup="index"), files[0], []
 lm.score(first), lm.filter(first, first.with_name("kept.txt"))
-for path in map(pathlib.Path, sys.argv[2:]):
+for path in files:
     prose, kept = "wrapped" in path.name, path.with_name("kept" + path.suffix.replace(".gz", ""))
     jobs = [
         lambda: collections.deque(read_texts(path, Reading(prose=prose)), 0),
@@ -76,11 +78,20 @@ def prepare(bench: Bench) -> dict[str, Path]:
 
 def measure(bench: Bench) -> None:
     files = prepare(bench)
-    store = bench.store("small", bench.books("small.tok"), "--tokenizer", "whitespace", "--index")
     checkouts = [Path(__file__).parent.parent, *filter(None, [os.environ.get("LMSTORE_BASELINE")])]
 
     def turn(checkout: Path | str) -> list[list[float]]:
-        command = [sys.executable, "-P", "-c", _MEASURE, store.path, *files.values()]
+        # A version cannot open the stores of a later one.
+        store = bench.work / f"reading-{checkouts.index(checkout)}.duckdb"
+        command = [
+            sys.executable,
+            "-P",
+            "-c",
+            _MEASURE,
+            bench.books("small.tok"),
+            store,
+            *files.values(),
+        ]
         environment = os.environ | {"PYTHONPATH": str(checkout)}
         return json.loads(
             subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
