@@ -19,6 +19,7 @@ SUITES = (
     "binaries",
     "subwords",
     "tasks",
+    "corpus",
     "decoding",
     "serving",
     "neural",

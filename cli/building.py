@@ -37,6 +37,15 @@ def ingest(
     min_count: Annotated[int | None, Option(help="Count rarer words as <unk>.")] = None,
     max_vocab: Annotated[int | None, Option(help="Keep this many of the commonest words.")] = None,
     vocab: Annotated[Path | None, Option(help="Keep just the words that this file lists.")] = None,
+    keep_text: Annotated[
+        bool, Option("--keep-text", help="Keep the corpus in the store, to search it.")
+    ] = False,
+    metadata: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="A table of columns for the files that its column source names."
+        ),
+    ] = None,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",
     memory: o.Memory = None,

@@ -11,7 +11,16 @@ from typing import Annotated
 
 import typer
 
-from lmstore.cli import building, decoding, inspecting, modelling, scoring, tasks, viewing
+from lmstore.cli import (
+    building,
+    decoding,
+    inspecting,
+    modelling,
+    scoring,
+    searching,
+    tasks,
+    viewing,
+)
 from lmstore.errors import LmstoreError, UsageError
 
 _COMMANDS = (
@@ -38,6 +47,9 @@ _COMMANDS = (
     tasks.rescore,
     decoding.decode,
     tasks.filter_,
+    searching.search,
+    searching.collocates,
+    searching.overlap,
     viewing.plot,
     viewing.serve,
 )

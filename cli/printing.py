@@ -41,6 +41,16 @@ def show_batches(results: Iterable[Any], format: FormatName) -> None:
         sys.stdout.flush()  # the reader may be waiting for this before it sends more
 
 
+def right_aligned(result: Rows, column: str) -> Rows:
+    """For a table, with spaces before the texts of one column so that they end together."""
+    i = result.columns.index(column)
+    texts = [cell_text(row[i]) for row in result.rows]
+    width = max(map(_width, texts), default=0)
+    cells = (" " * (width - _width(text)) + text for text in texts)
+    rows = zip(result.rows, cells, strict=True)
+    return Rows(result.columns, [(*row[:i], cell, *row[i + 1 :]) for row, cell in rows])
+
+
 def print_record(fields: Iterable[tuple[str, Any]]) -> None:
     for name, value in fields:
         print(f"{name:<18} {cell_text(value)}".rstrip())

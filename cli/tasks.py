@@ -29,11 +29,16 @@ def next_(
     lookup: o.Lookup = "auto",
     k: Annotated[int, Option("--k", "-k", help="How many words to list.")] = 10,
     prefix: Annotated[str, Option(help="Only words that start with this.")] = "",
+    unbounded: Annotated[
+        bool,
+        Option("--unbounded", help="Count what follows the longest match in the kept text."),
+    ] = False,
     format: o.Format = "table",
 ) -> None:
     """List the likeliest next words."""
     with lmstore.open(db) as store:
-        show(store.model(model, lookup=lookup).next_rows(history, k, prefix=prefix), format)
+        lm = store.model(model, lookup=lookup)
+        show(lm.next_rows(history, k, prefix=prefix, unbounded=unbounded), format)
 
 
 def generate(

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import lmstore
 from lmstore.cli import options as o
 from lmstore.cli.progress import progress_bar
+from lmstore.cli.searching import Where
 from lmstore.runtime.extras import require
 
 log = logging.getLogger("lmstore")
@@ -16,12 +17,15 @@ log = logging.getLogger("lmstore")
 
 def plot(
     kind: Annotated[
-        Literal["zipf", "counts", "perplexity", "histogram"], Argument(help="What to draw.")
+        Literal["zipf", "counts", "perplexity", "histogram", "trend"],
+        Argument(help="What to draw."),
     ],
     output: Annotated[Path, Option(metavar="FILE", help="A .png, .svg or .pdf file.")],
     files: Annotated[
-        list[Path] | None,
-        Argument(metavar="FILE...", help="The text, for perplexity and histogram."),
+        list[str] | None,
+        Argument(
+            metavar="FILE...", help="The text, for perplexity and histogram. For trend, patterns."
+        ),
     ] = None,
     db: o.Db = o.STORE,
     model: o.ModelName = None,
@@ -31,13 +35,18 @@ def plot(
     percentile: Annotated[
         float | None, Option(help="Mark this percentile in the histogram.")
     ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="For trend, the documents' column to go by.")
+    ] = None,
+    where: Where = None,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",
     prose: o.Prose = False,
 ) -> None:
-    """Draw Zipf's law, counts of counts, or perplexities."""
+    """Draw Zipf's law, counts of counts, perplexities, or a phrase's trend."""
+    texts = files if kind == "trend" else list(map(Path, files or []))
     with lmstore.open(db) as store, progress_bar():
-        store.plot(kind, output, files or None, **o.keywords(store.plot, locals()))
+        store.plot(kind, output, texts or None, **o.keywords(store.plot, locals()))
 
 
 def serve(
@@ -49,13 +58,16 @@ def serve(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Also answer requests for this host name.")
     ] = None,
+    show_text: Annotated[
+        bool, Option("--show-text", help="Let callers search, and so read, the kept text.")
+    ] = False,
 ) -> None:
     """Serve the explorer and a read-only JSON API."""
     uvicorn = require("uvicorn", "serve")
     from lmstore.web import create_app
 
     with lmstore.open(db) as store:
-        app = create_app(store, allowed_hosts=[host, *(allow_host or [])])
+        app = create_app(store, allowed_hosts=[host, *(allow_host or [])], show_text=show_text)
         log.info("The explorer is at http://%s:%d/, and the API's docs at /docs.", host, port)
         try:
             uvicorn.run(app, host=host, port=port, log_level="warning", access_log=False)

@@ -108,7 +108,7 @@ def schema() -> Iterator[str]:
     public = "database_name = current_database() AND NOT starts_with({}, '_lm_')"
     with (
         tempfile.TemporaryDirectory() as folder,
-        lmstore.ingest(["a"], Path(folder) / "a.duckdb", order=2) as store,
+        lmstore.ingest(["a"], Path(folder) / "a.duckdb", order=2, keep_text=True) as store,
     ):
         macros = store.sql(
             f"SELECT comment FROM duckdb_functions() WHERE {public.format('function_name')} ORDER BY 1"

@@ -37,6 +37,8 @@ def ingest(
     min_count: int | None = None,
     max_vocab: int | None = None,
     vocab: "Texts | None" = None,
+    keep_text: bool = False,
+    metadata: Any = None,
     column: str | None = None,
     encoding: str = "utf-8",
     memory: Size = None,
@@ -54,13 +56,27 @@ def ingest(
     `words` tokenizer and modified Kneser-Ney unless told otherwise. With `append`, the store's own
     settings hold, and `force` counts content that it has counted before.
 
+    `keep_text` keeps the corpus in the store, for `search` and the like. `metadata` is a table, or
+    its path, with columns for each file that its column `source` names.
+
     Counting runs on Spark for a Spark DataFrame, or for files if `spark` names a master. There,
     `drop_counts` drops n-grams that occur at most that often, per order.
     """
     from lmstore.building.ingestion import Request, ingest_with, local_counter
 
     request = Request(
-        order, tokenizer, keep_case, normalize, smoothing, param, min_count, max_vocab, vocab, force
+        order,
+        tokenizer,
+        keep_case,
+        normalize,
+        smoothing,
+        param,
+        min_count,
+        max_vocab,
+        vocab,
+        force,
+        keep_text,
+        metadata,
     )
     reading = Reading(column, encoding, prose, store=Path(db))
     mode = _mode(replace, append)
@@ -73,7 +89,7 @@ def ingest(
             "--drop-counts is for --spark. Here, use `lmstore prune --counts` afterwards."
         )
     else:
-        counter = local_counter(as_source(source), reading)
+        counter = local_counter(as_source(source), reading, metadata)
     ingest_with(counter, request, encoding, Path(db), mode, Resources(memory, temp_dir))
     store = Store(db)
     if index:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
+from lmstore.corpus.searchable import count_in_text
 from lmstore.results import Perplexity, Rows, power_of_ten
 from lmstore.scoring import query
 from lmstore.scoring.open_store import OpenStore
@@ -88,7 +89,7 @@ class Model:
 
     def query(self, text: str, limit: int | None = None) -> Rows:
         """Answer `p(word | history)`, `p(some words)`, `p(* | history)` or `count(some words)`."""
-        return query.answer(self.stored(), text, limit)
+        return query.answer(self.stored(), text, limit, count_in_text)
 
     def ngrams(self, prefix: str = "", n: int | None = None, k: int = 20) -> Rows:
         """The `k` commonest n-grams that start with the prefix, whose last word may be unfinished."""
@@ -222,12 +223,23 @@ class Model:
         model.entry.require_probabilities("give a perplexity")
         return pool(model.scored(texts, Reading(column, encoding, prose), adapt))
 
-    def next(self, history: str = "", k: int = 10, *, prefix: str = "") -> "pd.DataFrame":
-        """The `k` likeliest next words that start with `prefix`: `word` and `prob`, best first."""
-        return self.next_rows(history, k, prefix=prefix).to_frame()
+    def next(
+        self, history: str = "", k: int = 10, *, prefix: str = "", unbounded: bool = False
+    ) -> "pd.DataFrame":
+        """The `k` likeliest next words that start with `prefix`: `word` and `prob`, best first.
 
-    def next_rows(self, history: str = "", k: int = 10, *, prefix: str = "") -> Rows:
+        With `unbounded`, what follows the longest end of the history that occurs in the kept text.
+        """
+        return self.next_rows(history, k, prefix=prefix, unbounded=unbounded).to_frame()
+
+    def next_rows(
+        self, history: str = "", k: int = 10, *, prefix: str = "", unbounded: bool = False
+    ) -> Rows:
         """`next` without pandas."""
+        if unbounded:
+            from lmstore.corpus.unbounded import next_unbounded
+
+            return next_unbounded(self.stored(), history, k, prefix)
         from lmstore.tasks.prediction import next_words
 
         return next_words(self.stored(), history, k, prefix)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lmstore.analysis.info import Info, describe
+from lmstore.corpus.searchable import SearchableStore
 from lmstore.model import Model
 from lmstore.results import Rows
 from lmstore.runtime.sql import SqlParameters
-from lmstore.scoring.open_store import OpenStore
 from lmstore.settings import DEFAULT_STORE, PathLike, Reading, Resources, Size, Texts
 from lmstore.storage.user_sql import make_engine, run_query, to_frame
 
@@ -30,7 +30,7 @@ def open(db: PathLike = DEFAULT_STORE) -> "Store":
     return Store(db)
 
 
-class Store(OpenStore):
+class Store(SearchableStore):
     """One DuckDB file of counts and models. It is safe across threads.
 
     It shows the file as it was when opened, until `refresh` or one of its own writes.
@@ -82,9 +82,12 @@ class Store(OpenStore):
         """Build a model's lookup index now, unless a current one is there. Returns its path.
 
         With `short_histories`, also those for histories of fewer than `order - 1` words.
+        If the store keeps its text, the indexes for searching it are built too.
         """
-        lookup = self.stored((model, None)).lookup
-        return lookup.build_indexes(short_histories, Resources(memory, temp_dir))
+        lookup, resources = self.stored((model, None)).lookup, Resources(memory, temp_dir)
+        if self.snapshot.catalog.text:
+            self._text.build_indexes(resources)
+        return lookup.build_indexes(short_histories, resources)
 
     def fit(
         self,
@@ -211,17 +214,29 @@ class Store(OpenStore):
         model: str | None = None,
         max_perplexity: float | None = None,
         percentile: float | None = None,
+        by: str | None = None,
+        where: str | Mapping[str, Any] | None = None,
         column: str | None = None,
         encoding: str = "utf-8",
         prose: bool = False,
     ) -> None:
-        """Draw `zipf` or `counts` or, from texts, `perplexity` by order and method or a `histogram`."""
+        """Draw `zipf` or `counts` or, from texts, `perplexity` by order and method or a `histogram`.
+
+        For `trend`, the texts are patterns, whose frequency in the kept text is drawn `by` a column.
+        """
         from lmstore.analysis.plots import Subject, draw
 
         models = [self.stored((name, None)) for name in ([model] if model else self.models)]
         reading = Reading(column, encoding, prose)
         subject = Subject(
-            self.stored((model, None)), models, texts, reading, max_perplexity, percentile
+            self.stored((model, None)),
+            models,
+            texts,
+            reading,
+            max_perplexity,
+            percentile,
+            by,
+            where,
         )
         draw(kind, subject, Path(output))
 

@@ -17,7 +17,7 @@ from lmstore.storage.catalog import FORMAT_VERSION
 # Each may import only from those before it. docs/architecture.md lists the same.
 LAYERS = """
     errors settings results schema migrations runtime text io ngrams smoothing storage scoring
-    building formats tasks neural analysis spark kenlm model store create __init__ web cli __main__
+    corpus building formats tasks neural analysis spark kenlm model store create __init__ web cli __main__
 """.split()
 SOURCES = [
     Path(folder, name)

@@ -36,6 +36,8 @@ class Info:
     closed_vocabulary: bool
     ngrams: list[int]
     sources: int
+    has_text: bool  # whether anyone who has the file can read the corpus
+    documents: int | None
     models: list[ModelInfo]
 
 
@@ -58,6 +60,8 @@ def describe(snapshot: Snapshot) -> Info:
         closed_vocabulary=catalog.has_closed_vocabulary,
         ngrams=catalog.ngrams,
         sources=sources,
+        has_text=bool(catalog.text),
+        documents=catalog.text.documents if catalog.text else None,
         models=[_describe_model(snapshot, entry) for entry in catalog.models],
     )
 

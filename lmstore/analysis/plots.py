@@ -1,12 +1,17 @@
 """Plots of a store and of a text under its models. They need the extra `plot`."""
 
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lmstore.analysis.compare.ranking import rank_models
+from lmstore.corpus.kept import Where
+from lmstore.corpus.searchable import kept_text
+from lmstore.corpus.searching import search
 from lmstore.errors import InputError, UsageError
 from lmstore.io.outputs import open_output
 from lmstore.io.sources import files_of
@@ -17,6 +22,7 @@ from lmstore.tasks.filtering import Selection, document_perplexities
 from lmstore.text.symbols import EOS_ID
 
 _FORMATS = ("png", "svg", "pdf")
+_MAX_CATEGORIES = 60
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,8 @@ class Subject:
     reading: Reading
     max_perplexity: float | None
     percentile: float | None
+    by: str | None
+    where: Where
 
     def given_texts(self) -> Texts:
         if self.texts is None:
@@ -51,7 +59,7 @@ def draw(kind: str, subject: Subject, output: Path) -> None:
     # Models' names are the user's text: neither formulas nor, with an underscore, hidden.
     for text in axes.legend(lines, [line.get_label() for line in lines], frameon=False).get_texts():
         text.set_parse_math(False)
-    inputs = [] if subject.texts is None else files_of(subject.given_texts())
+    inputs = [] if subject.texts is None or kind == "trend" else files_of(subject.given_texts())
     with open_output(output, [subject.model.snapshot.path, *inputs]) as file:
         figure.savefig(file, format=form)
 
@@ -124,4 +132,40 @@ def _histogram(axes: Any, subject: Subject) -> None:
     axes.set(title="Perplexity per document", xlabel="perplexity", ylabel="documents", xscale="log")
 
 
-_PLOTS = {"zipf": _zipf, "counts": _counts, "perplexity": _perplexity, "histogram": _histogram}
+def _trend(axes: Any, subject: Subject) -> None:
+    text, texts = subject.model.derive(kept_text), subject.texts
+    patterns = [texts] if isinstance(texts, str) else texts
+    if not isinstance(patterns, list | tuple) or not patterns or not subject.by:
+        raise UsageError(
+            'A trend needs a pattern and a column, as in: plot trend "of course" --by year'
+        )
+    for pattern in patterns:
+        rows = search(text, pattern, where=subject.where, by=subject.by).rows
+        points = [(value, rate) for value, _, rate, _ in rows if None not in (value, rate)]
+        if not points:
+            raise InputError(f"No document with any text has a value in the column {subject.by!r}.")
+        values, rates = zip(*points, strict=True)
+        if isinstance(values[0], int | float | Decimal | date):
+            axes.plot(values, rates, "o-", markersize=3, label=pattern)
+        elif len(values) > _MAX_CATEGORIES:
+            raise UsageError(
+                f"The column {subject.by!r} has {len(values):,} values that are not numbers or dates, "
+                f"and at most {_MAX_CATEGORIES} can be drawn. Choose some with --where."
+            )
+        else:
+            axes.plot(rates, "o", label=pattern)
+            names = list(map(str, values))
+            axes.set_xticks(range(len(names)), names, rotation=45, ha="right", parse_math=False)
+        if isinstance(values[0], int):
+            axes.locator_params("x", integer=True)
+    axes.set_xlabel(subject.by, parse_math=False)
+    axes.set(title="Frequency in the corpus", ylabel="per million tokens", ylim=(0, None))
+
+
+_PLOTS = {
+    "zipf": _zipf,
+    "counts": _counts,
+    "perplexity": _perplexity,
+    "histogram": _histogram,
+    "trend": _trend,
+}

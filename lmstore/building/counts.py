@@ -1,10 +1,11 @@
 """A store's counts as one value, to read, add up and write."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from lmstore.building.fitting import make_model
+from lmstore.building.kept_text.writing import StoredText, Text, write_text
 from lmstore.building.recipes import Recipe
 from lmstore.ngrams.statistics import Statistics
 from lmstore.ngrams.trie import Level
@@ -27,6 +28,7 @@ class Counts:
     tokenizer: Tokenizer
     closed_vocabulary: bool
     sources: list[Source]
+    texts: list[Text] = field(default_factory=list)  # what was counted, if it is kept
 
 
 def read_counts(snapshot: Snapshot, workspace: Workspace) -> Counts:
@@ -37,6 +39,7 @@ def read_counts(snapshot: Snapshot, workspace: Workspace) -> Counts:
         catalog.tokenizer,
         catalog.has_closed_vocabulary,
         read_sources(snapshot),
+        [StoredText(snapshot)] if catalog.text else [],
     )
 
 
@@ -44,8 +47,8 @@ def add_counts(first: Counts, second: Counts, workspace: Workspace) -> Counts:
     """The sum. It takes the levels out of its arguments as it goes, to free their memory."""
     words, ids = unite_vocabularies([first.words, second.words])
     levels = unite_levels((first.levels, second.levels), ids, len(words), workspace)
-    sources = first.sources + second.sources
-    return Counts(words, levels, first.tokenizer, first.closed_vocabulary, sources)
+    sources, texts = first.sources + second.sources, first.texts + second.texts
+    return Counts(words, levels, first.tokenizer, first.closed_vocabulary, sources, texts)
 
 
 def write_counts(
@@ -56,6 +59,8 @@ def write_counts(
         write_meta(draft.cursor, spelling=inherited.spelling)
     write_meta(draft.cursor, closed_vocabulary=counts.closed_vocabulary)
     write_sources(draft, counts.sources)
+    if counts.texts:
+        write_text(draft, counts.texts)
     write_ngrams(draft, counts.words, counts.levels, counts.tokenizer)
     statistics = Statistics(counts.levels, draft.workspace)
     statistics.has_cutoff = statistics.shows_cutoff()

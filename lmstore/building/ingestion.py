@@ -4,8 +4,10 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from lmstore.building.counts import Counts, add_counts, read_counts, write_counts
+from lmstore.building.kept_text.writing import Text
 from lmstore.building.recipes import Recipe, recipes_of
 from lmstore.errors import UsageError
 from lmstore.io.sources import read_texts
@@ -49,6 +51,8 @@ class Request:
     max_vocab: int | None = None
     vocab: "Texts | None" = None
     force: bool = False
+    keep_text: bool = False
+    metadata: Any = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class Plan:
     tokenizer: Tokenizer
     rule: VocabularyRule
     recipes: list[Recipe]
+    keeps_text: bool
 
 
 # Counts a corpus by a plan. It is told the sources that must not be among them.
@@ -72,6 +77,10 @@ def ingest_with(
     plan = None if appending else _new_plan(request, encoding)
     with write_store(path, mode, resources) as draft:
         plan, workspace = plan or _saved_plan(draft.previous, request), draft.workspace
+        if request.metadata is not None and not plan.keeps_text:
+            raise UsageError(
+                "--metadata describes the documents of the kept text. Add --keep-text."
+            )
         known = read_sources(draft.previous) if appending and not request.force else []
         counts = count(plan, workspace, known)
         if appending:
@@ -79,19 +88,28 @@ def ingest_with(
         write_counts(draft, counts, plan.recipes, draft.previous.catalog if appending else None)
 
 
-def local_counter(source: Texts, reading: Reading) -> Counter:
-    batches = read_texts(source, replace(reading, batch_bytes=BATCH_BYTES))
+def local_counter(source: Texts, reading: Reading, metadata: Any = None) -> Counter:
+    reading = replace(reading, batch_bytes=BATCH_BYTES)
 
     def count(plan: Plan, workspace: Workspace, known: list[Source]) -> Counts:
-        ledger = Ledger()
-        corpus = number_text(ledger.watch(batches), plan.tokenizer, plan.rule, workspace)
+        ledger, texts = Ledger(), list[Text]()
+        if plan.keeps_text:
+            from lmstore.building.kept_text.recording import Recording
+
+            texts.append(recording := Recording(workspace.folder, metadata, reading.encoding))
+            batches, watch = recording.read(source, reading), recording.note_tokens
+        else:
+            batches, watch = read_texts(source, reading), None
+        corpus = number_text(ledger.watch(batches), plan.tokenizer, plan.rule, workspace, watch)
         if corpus is None:
             raise no_text_in(ledger.blank_sources)
         for name in ledger.blank_sources:
             log.warning("There is no text in %s.", name)
         refuse_repeats(known, ledger.sources)
         levels = count_ngrams(corpus, plan.order, workspace)
-        return Counts(corpus.words, levels, plan.tokenizer, plan.rule.is_closed, ledger.sources)
+        return Counts(
+            corpus.words, levels, plan.tokenizer, plan.rule.is_closed, ledger.sources, texts
+        )
 
     return count
 
@@ -103,7 +121,7 @@ def _new_plan(request: Request, encoding: str) -> Plan:
     method = find_method(request.smoothing or DEFAULT_METHOD)
     recipe = Recipe.new(DEFAULT_MODEL, method, order, request.param or {}, is_default=True)
     rule = VocabularyRule(request.min_count, request.max_vocab, listed)
-    return Plan(order, tokenizer, rule, [recipe])
+    return Plan(order, tokenizer, rule, [recipe], request.keep_text)
 
 
 def _saved_plan(snapshot: Snapshot, request: Request) -> Plan:
@@ -111,7 +129,7 @@ def _saved_plan(snapshot: Snapshot, request: Request) -> Plan:
     catalog.require_counts("append")
     _refuse_changes(catalog, request)
     rule = VocabularyRule(listed=read_words(snapshot) if catalog.has_closed_vocabulary else None)
-    return Plan(catalog.order, catalog.tokenizer, rule, recipes_of(snapshot))
+    return Plan(catalog.order, catalog.tokenizer, rule, recipes_of(snapshot), bool(catalog.text))
 
 
 def _refuse_changes(catalog: Catalog, request: Request) -> None:
@@ -125,6 +143,7 @@ def _refuse_changes(catalog: Catalog, request: Request) -> None:
         "--normalize": request.normalize not in (None, normalize),
         "--keep-case": request.keep_case and not tokenizer.keep_case,
         "--smoothing": request.smoothing not in (None, catalog.entry().method),
+        "--keep-text": request.keep_text and not catalog.text,
         "--param": bool(request.param),
         "--min-count": request.min_count is not None,
         "--max-vocab": request.max_vocab is not None,
@@ -133,6 +152,7 @@ def _refuse_changes(catalog: Catalog, request: Request) -> None:
     if options := [option for option, is_different in differs.items() if is_different]:
         raise UsageError(
             f"--append keeps the store's settings (order {catalog.order}, {tokenizer.name} "
-            f"tokenizer, its vocabulary and models). Leave out {', '.join(options)}, or start over "
+            f"tokenizer, its vocabulary and models, {'with' if catalog.text else 'without'} its text). "
+            f"Leave out {', '.join(options)}, or start over "
             "with --replace."
         )

@@ -30,6 +30,7 @@ def require_one_tokenizer(stores: list[Snapshot]) -> None:
 def merge_stores(draft: Draft, stores: list[Snapshot], force: bool) -> None:
     """The result has the first store's models."""
     require_one_tokenizer(stores)
+    _require_all_text_or_none(stores)
     known: list[Source] = []
     for store in stores:
         store.catalog.require_counts(f"merge {store.path.name}")
@@ -49,6 +50,15 @@ def merge_stores(draft: Draft, stores: list[Snapshot], force: bool) -> None:
     for part in parts:
         total = add_counts(total, part, draft.workspace)
     write_counts(draft, total, recipes_of(stores[0]), stores[0].catalog)
+
+
+def _require_all_text_or_none(stores: list[Snapshot]) -> None:
+    names = {bool(store.catalog.text): store.path.name for store in stores}
+    if len(names) > 1:
+        raise ModelError(
+            f"{names[True]} keeps its text and {names[False]} does not, so the sum would have only "
+            "part of its text. Ingest both with --keep-text, or both without."
+        )
 
 
 def _closed_vocabulary(stores: list[Snapshot]) -> pa.Array | None:

@@ -1,6 +1,6 @@
 """Stage 1: texts in; a sorted vocabulary and one long array of word ids out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,9 +27,13 @@ class NumberedText:
 
 
 def number_text(
-    batches: Iterable[TextBatch], tokenizer: Tokenizer, rule: VocabularyRule, workspace: Workspace
+    batches: Iterable[TextBatch],
+    tokenizer: Tokenizer,
+    rule: VocabularyRule,
+    workspace: Workspace,
+    watch: Callable[[Sentences], None] | None = None,
 ) -> NumberedText | None:
-    """None if the batches hold no token."""
+    """None if the batches hold no token. `watch` is shown all the texts' sentences, in order."""
 
     def tokenize(texts: pa.Array) -> tuple[Sentences, Array]:
         sentences = tokenizer.sentences(texts)
@@ -42,6 +46,8 @@ def number_text(
     # Each batch numbers its own words at first, so that batches need not wait for each other.
     batch_words, batch_counts, batch_sizes = [], [], []
     for sentences, counts in ordered_map(tokenize, _join_small(batches), workspace.budget.threads):
+        if watch:
+            watch(sentences)
         column.append(sentences.ids)
         batch_words.append(sentences.words)
         batch_counts.append(counts)

@@ -2,15 +2,15 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from lmstore.errors import UsageError
 from lmstore.results import Rows, power_of_ten
-from lmstore.scoring.stored_model import StoredModel
+from lmstore.scoring.stored_model import StoredModel, checked_text
 from lmstore.storage.catalog import grams_table
-from lmstore.text.symbols import BOS, BOS_ID, EOS, EOS_ID
+from lmstore.text.symbols import BOS, BOS_ID, EOS, EOS_ID, UNK
 from lmstore.text.tokenizers import Text, Tokenizer
 
 log = logging.getLogger("lmstore")
@@ -24,23 +24,25 @@ _ESCAPE = re.compile(r"\\([\\|*()])")
 _MARKER_SPACE = re.compile(rf"(?<={BOS})\s+|(?<!\s)\s+(?={EOS})")
 
 
+# Tokens, with None for a gap, which any token but a sentence marker fills.
+Pattern = list[str | None]
+TextCounter = Callable[[StoredModel, Pattern], int]
+
+
 @dataclass(frozen=True)
 class Query:
     kind: Literal["probability", "distribution", "count"]
     words: str
     history: str = ""
-    stars: tuple[str, ...] = ()  # of a count: each `*` in it as it was written, escaped or not
 
 
 def parse(text: str, tokenizer: Tokenizer) -> Query:
     call = _CALL.fullmatch(text)
     if not call:
         raise UsageError(f"Cannot read the query {text[:80]!r}. {_FORMS}")
-    body = _MARKER_SPACE.sub("", call[2]) if tokenizer.space_token else call[2]
     if call[1].lower() == "count":
-        return Query(
-            "count", _plain(body), stars=tuple(s for s in _ESCAPE_OR_STAR.findall(body) if "*" in s)
-        )
+        return Query("count", call[2])
+    body = _without_layout(call[2], tokenizer)
     bars = [match.start() for match in _ESCAPE_OR_BAR.finditer(body) if match[0] == "|"]
     if len(bars) > 1:
         raise UsageError(f"The query {text[:80]!r} has several bars. Write the word | as \\|.")
@@ -51,9 +53,28 @@ def parse(text: str, tokenizer: Tokenizer) -> Query:
     return Query(kind, _plain(words), _plain(history))
 
 
+def parse_pattern(text: str, tokenizer: Tokenizer) -> Pattern:
+    """A token that is an unescaped `*` is a gap."""
+    text = _without_layout(checked_text(text), tokenizer)
+    pattern: Pattern = [*tokenizer.split(_plain(text))]
+    if not pattern:
+        raise UsageError(f"There is no word to look up in {text!r}.")
+    if "*" in text:
+        places = [i for i, word in enumerate(pattern) for _ in range((word or "").count("*"))]
+        stars = [star for star in _ESCAPE_OR_STAR.findall(text) if "*" in star]
+        for i, written in zip(places, stars, strict=False):
+            if written == pattern[i] == "*":
+                pattern[i] = None
+    return pattern
+
+
+def _without_layout(text: str, tokenizer: Tokenizer) -> str:
+    return _MARKER_SPACE.sub("", text) if tokenizer.space_token else text
+
+
 def _plain(side: str) -> str:
     """Without the spaces around it, and without the escapes."""
-    return _ESCAPE.sub(r"\1", side.strip())
+    return _ESCAPE.sub(r"\1", side.strip()) if "\\" in side else side.strip()
 
 
 def words_and_history(model: StoredModel, text: Text, history: Text) -> tuple[list[str], list[str]]:
@@ -78,13 +99,14 @@ def tokens_to_explain(
     return words + [EOS] * (words[-1] != EOS), [BOS]
 
 
-def answer(model: StoredModel, text: str, limit: int | None = None) -> Rows:
+def answer(model: StoredModel, text: str, limit: int | None, count_in_text: TextCounter) -> Rows:
     query = parse(text, model.tokenizer)
-    words, history = words_and_history(model, query.words, query.history)
-    if model.entry.is_score and query.kind != "count":
-        log.warning("%s gives scores, not probabilities: they do not sum to 1.", model.entry.method)
     if query.kind == "count":
-        return Rows(["count"], [(count(model, words, _wildcards(words, query)),)])
+        pattern = parse_pattern(query.words, model.tokenizer)
+        return Rows(["count"], [(count(model, pattern, count_in_text),)])
+    words, history = words_and_history(model, query.words, query.history)
+    if model.entry.is_score:
+        log.warning("%s gives scores, not probabilities: they do not sum to 1.", model.entry.method)
     if query.kind == "distribution":
         log10_probs = model.lookup.distribution(history)
         best = (-log10_probs).argsort(kind="stable")
@@ -94,33 +116,38 @@ def answer(model: StoredModel, text: str, limit: int | None = None) -> Rows:
     return Rows(["prob", "log10_prob"], [(power_of_ten(log10_prob), log10_prob)])
 
 
-def _wildcards(words: list[str], query: Query) -> set[int]:
-    """The places of the tokens that are an unescaped `*`."""
-    places = [i for i, word in enumerate(words) for _ in range(word.count("*"))]
-    stars = zip(places, query.stars, strict=False)
-    return {i for i, written in stars if written == words[i] == "*"}
+def text_can_count(model: StoredModel, pattern: Pattern) -> bool:
+    """Only the stored counts know which words became `<unk>`."""
+    catalog = model.snapshot.catalog
+    is_unknown = UNK in pattern and len(pattern) <= catalog.order
+    return bool(catalog.text and model.tokenizer.yields_words and any(pattern) and not is_unknown)
 
 
-def count(model: StoredModel, words: list[str], wildcards: Collection[int] = ()) -> int:
-    """The tokens at the places `wildcards` match any token but a sentence marker."""
+def count(model: StoredModel, pattern: Pattern, count_in_text: TextCounter) -> int:
+    """From the stored counts where they have the answer, since they need no index."""
     catalog = model.snapshot.catalog
     catalog.require_counts("count")
-    if len(words) > catalog.order:
+    known = "SELECT word, word_id FROM vocabulary WHERE list_contains(?::VARCHAR[], word)"
+    ids = dict(model.snapshot.rows(known, [pattern]))
+    is_left_out = catalog.has_closed_vocabulary and any(w and w not in ids for w in pattern)
+    if (len(pattern) > catalog.order or is_left_out) and text_can_count(model, pattern):
+        return count_in_text(model, pattern)
+    if len(pattern) > catalog.order:
+        remedy = "ingest with --keep-text, or with a higher --order"
+        if catalog.text:
+            remedy = "count words with `lmstore search --top`" if any(pattern) else "add a word"
         raise UsageError(
-            f"The store counts n-grams of up to {catalog.order} tokens, and {' '.join(words)[:80]!r} "
-            f"has {len(words)}. Ask for fewer, or ingest with a higher --order."
+            f"The store counts n-grams of up to {catalog.order} tokens, and "
+            f"{' '.join(word or '*' for word in pattern)[:80]!r} has {len(pattern)}. Ask for "
+            f"fewer, or {remedy}."
         )
-    known = "SELECT word, word_id FROM vocabulary WHERE list_contains(?, word)"
-    ids = dict(model.snapshot.rows(known, [words]))
     matches = " AND ".join(
-        f"w{i + 1} NOT IN ({BOS_ID}, {EOS_ID})"
-        if i in wildcards
-        else f"w{i + 1} = {int(ids.get(word, -1))}"
-        for i, word in enumerate(words)
+        f"w{i} NOT IN ({BOS_ID}, {EOS_ID})" if word is None else f"w{i} = {int(ids.get(word, -1))}"
+        for i, word in enumerate(pattern, 1)
     )
     found = model.snapshot.value(
-        f"SELECT coalesce(sum(count), 0) FROM {grams_table(len(words))} WHERE {matches}"
+        f"SELECT coalesce(sum(count), 0) FROM {grams_table(len(pattern))} WHERE {matches}"
     )
-    if catalog.has_cutoff and len(words) > 1 and (wildcards or not found):
+    if catalog.has_cutoff and len(pattern) > 1 and (None in pattern or not found):
         log.warning("The store's counts have a cut-off, so rare matches are not counted.")
     return int(found)

@@ -61,10 +61,10 @@ class StoredModel:
     def tokens(self, text: Text, history: Sequence[str] = ()) -> list[str]:
         """The tokens of a text that follows the history. A list is tokens already."""
         if isinstance(text, list | tuple) and all(isinstance(t, str) and t for t in text):
-            return [without_spaces(_checked(token)) for token in text]
+            return [without_spaces(checked_text(token)) for token in text]
         if history and history[-1] != BOS:
-            return self.tokenizer.split_after_word(_checked(text))
-        return self.tokenizer.split(_checked(text))
+            return self.tokenizer.split_after_word(checked_text(text))
+        return self.tokenizer.split(checked_text(text))
 
     def knows(self, word: str) -> bool:
         tokens = self.tokens(word)
@@ -86,7 +86,7 @@ class StoredModel:
         return self.lookup.word_ids(strings_of(words))
 
 
-def _checked(text: object) -> str:
+def checked_text(text: object) -> str:
     if not isinstance(text, str):
         raise UsageError(
             f"Expected a string, or a list of tokens that are not empty, but got {text!r:.60}."

@@ -36,6 +36,11 @@ def spark_counter(
     files = [] if is_spark_frame(source) else _files(source, reading)
 
     def count(plan: Plan, workspace: Workspace, known: list[Source]) -> Counts:
+        if plan.keeps_text:
+            raise UsageError(
+                "Spark sends back only counts, so the text cannot be kept. Ingest the files without "
+                "--spark, or into a store without --keep-text."
+            )
         folder = workspace.folder.absolute() / "counts"
         with spark_session(master if files else None) as session:
             rows, counter, sources = (

@@ -71,6 +71,19 @@ class ModelEntry:
 
 
 @dataclass(frozen=True)
+class TextEntry:
+    """What a store says of its kept text."""
+
+    fingerprint: str  # new whenever the text is written; keys its indexes
+    documents: int
+    tokens: int
+
+    def __post_init__(self) -> None:
+        if not self.fingerprint.isalnum():
+            raise ValueError("the entry of the kept text is not valid")
+
+
+@dataclass(frozen=True)
 class Catalog:
     ngrams: list[int]  # how many there are of each order
     has_counts: bool
@@ -79,6 +92,7 @@ class Catalog:
     has_closed_vocabulary: bool
     tokenizer: Tokenizer
     spelling: dict[str, Any] | None  # the counts that `spell --tune` learned
+    text: TextEntry | None
     models: list[ModelEntry]
 
     @classmethod
@@ -95,6 +109,7 @@ class Catalog:
             bool(meta.get("closed_vocabulary")),
             _read_tokenizer(cursor, meta),
             meta.get("spelling"),
+            TextEntry(**meta["text"]) if "text" in meta else None,
             [ModelEntry(*row[:-2], json.loads(row[-2]), row[-1]) for row in rows],  # type: ignore[call-arg]
         )
 
@@ -112,6 +127,20 @@ class Catalog:
                 return entry
         known = ", ".join(entry.model for entry in self.models)
         raise ModelError(f"The store has no model {name!r}. It has: {known}.")
+
+    @property
+    def fingerprints(self) -> list[str]:
+        """Those of all that can have an index."""
+        entries: list[ModelEntry | TextEntry | None] = [*self.models, self.text]
+        return [entry.fingerprint for entry in entries if entry]
+
+    def require_text(self) -> TextEntry:
+        if not self.text:
+            raise ModelError(
+                "This needs the corpus itself, and the store has not kept it. Ingest it again "
+                "with --keep-text --replace."
+            )
+        return self.text
 
     def require_counts(self, purpose: str) -> None:
         if not self.has_counts:

@@ -15,7 +15,7 @@ from lmstore.text.tokenizers import BLANK
 # In the order in which they depend on each other.
 _TEMPLATES = """
     private/tables private/estimates private/tokens private/walk private/factors private/distribution
-    views/models views/sources views/ngrams views/relative_frequencies views/estimates
+    views/models views/sources views/text views/ngrams views/relative_frequencies views/estimates
     views/probabilities views/all_orders views/count_of_counts views/collocations
     macros/lm_tokenize macros/lm_prob macros/lm_score macros/lm_score_table macros/lm_next
 """.split()

@@ -12,8 +12,9 @@ def beside(store: Path, suffix: str) -> Path:
     return target.with_name(target.name + suffix)
 
 
-def index_path(store: Path, fingerprint: str, order: int) -> Path:
-    return beside(store, ".index") / f"{fingerprint}.{order}.bin"
+def index_path(store: Path, fingerprint: str, kind: int | str) -> Path:
+    """The `kind` is the order of a model's index, or the unit of a text's."""
+    return beside(store, ".index") / f"{fingerprint}.{kind}.bin"
 
 
 def remove_stale_indexes(store: Path, current_fingerprints: Collection[str]) -> None:

@@ -141,7 +141,7 @@ def _write(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]:
         if log_path(file).exists():
             raise StoreError(f"DuckDB did not finish writing {target}. The store is unchanged.")
         _swap(Path(shutil.move(file, scratch[0] / "whole")), target, previous)
-        remove_stale_indexes(target, [entry.fingerprint for entry in catalog.models])
+        remove_stale_indexes(target, catalog.fingerprints)
 
 
 @contextmanager

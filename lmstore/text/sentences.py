@@ -43,11 +43,32 @@ _LONG_CHUNK_BYTES = 1000
 _LINE_END = -1
 _SPACE_ID = len(SPECIAL_WORDS)
 NO_SPACE_ID = -1
+FIRST_SPELLING = len(SPECIAL_WORDS)
 
 # Lines' ids, each line's length, and the tokens that ids past a tokenizer's own stand for.
 Encoded = tuple[Ids, Offsets, list[str]]
 # A tokenizer's `split` and `sql`.
 Rules = tuple[Callable[[str], list[str]], Callable[[str], str]]
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """What sentences were put together from. A piece is one token of one distinct chunk."""
+
+    distinct: pa.Array
+    ids: Ids
+    text_ends: Offsets
+    piece_ids: Ids
+    piece_offsets: Offsets
+
+    def spellings(self, earlier_pieces: int, tokens: int) -> Ids:
+        """For each token of the sentences, the number of its piece. Markers keep their own ids."""
+        numbers = np.arange(len(self.piece_ids), dtype=np.int32) + FIRST_SPELLING + earlier_pieces
+        pieces = np.where(self.piece_ids <= EOS_ID, self.piece_ids, numbers)
+        # A line is written before its markers are dropped.
+        ids, offsets = np.empty(tokens + 4, np.int32), np.zeros(len(self.text_ends) + 1, np.int64)
+        _assemble(self.ids, self.text_ends, pieces, self.piece_offsets, NO_SPACE_ID, ids, offsets)
+        return ids[:tokens]
 
 
 @dataclass(frozen=True)
@@ -57,6 +78,12 @@ class Sentences:
     words: pa.Array  # the distinct tokens, the special words first; `ids` point into it
     ids: Ids
     offsets: Offsets
+    chunks: Chunks | None = None
+
+    def tokens_per_text(self) -> Offsets:
+        """Without the sentence markers."""
+        sentences_before = np.flatnonzero(self.ids == BOS_ID).searchsorted(self.offsets)
+        return np.diff(self.offsets - 2 * sentences_before)
 
 
 def number_tokens(texts: pa.Array, rules: Rules | None, space_token: str | None) -> Sentences:
@@ -77,7 +104,8 @@ def number_tokens(texts: pa.Array, rules: Rules | None, space_token: str | None)
     offsets = np.zeros(len(texts) + 1, np.int64)
     space_id = _SPACE_ID if space_token else NO_SPACE_ID
     _assemble(chunk_ids, text_ends, piece_ids, piece_offsets, space_id, ids, offsets)
-    return Sentences(encoded.dictionary, ids[: offsets[-1]], offsets)
+    made_from = Chunks(chunks, chunk_ids, text_ends, piece_ids, piece_offsets)
+    return Sentences(encoded.dictionary, ids[: offsets[-1]], offsets, made_from)
 
 
 def wrap_lines(encoded: Encoded, tokens: list[str], lines_per_text: list[int]) -> Sentences:

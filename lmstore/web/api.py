@@ -9,25 +9,19 @@ from fastapi.concurrency import run_in_threadpool
 
 from lmstore.analysis.info import Info
 from lmstore.errors import StoreError
-from lmstore.io.cells import to_json
 from lmstore.io.tables import as_strings
 from lmstore.model import Model
-from lmstore.results import Rows, power_of_ten
+from lmstore.results import power_of_ten
 from lmstore.settings import MAX_ORDER
 from lmstore.store import Store
 from lmstore.web import shapes
-from lmstore.web.shapes import Listed, ModelName, Text
+from lmstore.web.searching import add_text_routes
+from lmstore.web.shapes import Listed, ModelName, Text, json_response
 
 log = logging.getLogger("lmstore")
 
 
-def json_response(content: Any, status: int = 200) -> Response:
-    if isinstance(content, Rows):
-        content = content.to_dicts()
-    return Response(to_json(content), status, media_type="application/json")
-
-
-def add_routes(app: FastAPI, store: Store) -> None:
+def add_routes(app: FastAPI, store: Store, show_text: bool) -> None:
     refreshing = threading.Lock()
 
     def current(name: str | None = None) -> Model:
@@ -113,3 +107,5 @@ def add_routes(app: FastAPI, store: Store) -> None:
         """What is in the store."""
         current()
         return json_response(store.info())
+
+    add_text_routes(app, store, current, show_text)

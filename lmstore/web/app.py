@@ -10,9 +10,9 @@ from fastapi.exceptions import RequestValidationError
 from lmstore.errors import LmstoreError, StoreError
 from lmstore.settings import DEFAULT_STORE, PathLike
 from lmstore.store import Store
-from lmstore.web.api import add_routes, json_response
+from lmstore.web.api import add_routes
 from lmstore.web.guard import Guard
-from lmstore.web.shapes import Problem
+from lmstore.web.shapes import Problem, json_response
 
 log = logging.getLogger("lmstore")
 
@@ -28,11 +28,15 @@ _PAGE_HEADERS = {
 
 
 def create_app(
-    db: PathLike | Store = DEFAULT_STORE, *, allowed_hosts: Collection[str] = ()
+    db: PathLike | Store = DEFAULT_STORE,
+    *,
+    allowed_hosts: Collection[str] = (),
+    show_text: bool = False,
 ) -> FastAPI:
     """An app to serve, or to mount in your own.
 
     It answers requests for `localhost`, for IP addresses, and for `allowed_hosts` (`"*"` for all).
+    Only with `show_text` does it answer from the store's kept text.
     """
     app = FastAPI(
         title="lmstore",
@@ -40,7 +44,7 @@ def create_app(
         redoc_url=None,
         responses={status: {"model": Problem} for status in (400, 413, 422, 503)},
     )
-    add_routes(app, db if isinstance(db, Store) else Store(db))
+    add_routes(app, db if isinstance(db, Store) else Store(db), show_text)
     for route, (name, kind) in _PAGES.items():
         app.add_api_route(route, _page(name, kind), include_in_schema=False)
     app.add_exception_handler(LmstoreError, _explain_error)

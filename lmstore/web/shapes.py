@@ -2,20 +2,28 @@
 
 from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Query, Response
 from pydantic import BaseModel, Field, create_model
 
-from lmstore.results import SCORE_COLUMNS
+from lmstore.io.cells import to_json
+from lmstore.results import SCORE_COLUMNS, Rows
 
 MAX_BODY_BYTES = 2**20
 MAX_TEXTS = 1000
 MAX_QUERY_CHARACTERS = 2000
 MAX_SPELLED_CHARACTERS = 20_000
 MAX_LISTED = 1000
+MAX_CONTEXT = 100
 
 Text = Annotated[str, Query(max_length=MAX_QUERY_CHARACTERS)]
 Listed = Annotated[int, Query(ge=1, le=MAX_LISTED, description="How many rows to return.")]
 ModelName = Annotated[str | None, Query(description="The model, if not the default one.")]
+
+
+def json_response(content: Any, status: int = 200) -> Response:
+    if isinstance(content, Rows):
+        content = content.to_dicts()
+    return Response(to_json(content), status, media_type="application/json")
 
 
 class TextsRequest(BaseModel):
@@ -32,6 +40,11 @@ class SpellRequest(BaseModel):
     text: str = Field(max_length=MAX_SPELLED_CHARACTERS)
     model: str | None = None
     alternatives: int = Field(1, ge=1, le=20)
+
+
+class OverlapRequest(BaseModel):
+    texts: list[str | None] = Field(max_length=MAX_TEXTS)
+    n: int = Field(13, ge=1)
 
 
 class Problem(BaseModel):
@@ -69,6 +82,32 @@ class Word(BaseModel):
 class Ngram(BaseModel):
     ngram: str
     count: int | None
+
+
+class Count(BaseModel):
+    count: int
+
+
+class Continuation(Word):
+    count: int
+    history_length: int
+
+
+class Collocate(BaseModel):
+    word: str
+    count: int
+    pmi: float
+    log_dice: float
+    log_likelihood: float
+
+
+class Overlap(BaseModel):
+    words: int
+    covered: float
+    longest: int
+    match: str | None
+    doc_id: int | None
+    source: str | None
 
 
 class SpellingChange(BaseModel):

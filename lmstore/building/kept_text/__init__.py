@@ -1,0 +1,1 @@
+"""Keeping the text of a corpus, with its documents and their columns."""

@@ -1,0 +1,116 @@
+"""The user's columns of the documents: their names, and one type for each that alters no value."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lmstore.io.cells import InexactError, to_json
+from lmstore.io.delimited import DelimitedRecords
+from lmstore.io.exact import exact_array, widened
+from lmstore.io.objects import DictRecords
+from lmstore.io.records import Records
+from lmstore.runtime.sql import Database
+
+log = logging.getLogger("lmstore")
+
+OWN_COLUMNS = ("doc_id", "source", "tokens")
+_TEXT = pa.large_string()
+# With no leading zero and at most 15 digits, which a double holds. Other cells stay text.
+_NUMBERS = {
+    pa.int64(): r"^(0|-?[1-9]\d{0,17})$",
+    pa.float64(): r"^-?((0|[1-9]\d{0,14})|(0|[1-9]\d{0,6})\.\d{1,8})$",
+}
+
+
+class Column(NamedTuple):
+    name: str
+    values: pa.Array | pa.ChunkedArray
+    kind: pa.DataType  # the cells of a CSV file stay text until all have been seen
+
+
+def columns_of(records: Records, but: str) -> list[Column]:
+    """All but one of the columns."""
+    if isinstance(records, DictRecords):
+        names = [name for name in records.column_names if name != but]
+        rows = records.to_dicts() if names else []
+        found = [(str(name), _array([row.get(name) for row in rows])) for name in names]
+    else:
+        table = records.to_table()
+        found = list(zip(table.column_names, table.columns, strict=True))
+        found = [(name, values) for name, values in found if name != but]
+    describe = _from_cells if isinstance(records, DelimitedRecords) else typed_column
+    return [describe(name, values) for name, values in found]
+
+
+def _array(values: list[object]) -> pa.Array:
+    try:
+        return exact_array(values)
+    except InexactError:
+        return _as_text(values)
+
+
+def _as_text(values: list[object]) -> pa.Array:
+    texts = [v if v is None or isinstance(v, str) else to_json(v).decode() for v in values]
+    return pa.array(texts, _TEXT)
+
+
+def _from_cells(name: str, cells: pa.ChunkedArray) -> Column:
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    if cells.null_count == len(cells):
+        return Column(name, cells, pa.null())
+    fitting = (
+        k for k, rule in _NUMBERS.items() if pc.all(pc.match_substring_regex(cells, rule)).as_py()
+    )
+    return Column(name, cells, next(fitting, _TEXT))
+
+
+def typed_column(name: str, values: pa.Array | pa.ChunkedArray) -> Column:
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if values.null_count == len(values):
+        values = pa.nulls(len(values))
+    return Column(name, values, values.type)
+
+
+def with_free_names(columns: Iterable[Column]) -> Iterator[tuple[str, Column]]:
+    """Each column with its name in `documents`, where case does not tell names apart."""
+    taken = set(OWN_COLUMNS)
+    for column in columns:
+        name = wanted = column.name.replace("\0", " ").strip() or "column"
+        while name.lower() in taken:
+            name = f"{name}_1" if wanted.lower() not in OWN_COLUMNS else f"given_{name}"
+        taken.add(name.lower())
+        yield name, column
+
+
+def common_type(
+    name: str, parts: Iterable[Column], kinds: set[pa.DataType], store: Database
+) -> pa.DataType:
+    """The type that holds all the parts' values. If none does that the store has, it is text."""
+    with suppress(pa.ArrowException, InexactError, duckdb.Error):
+        schemas = [pa.schema([("x", kind)]) for kind in kinds]
+        kind = pa.unify_schemas(schemas, promote_options="permissive")[0].type
+        if kind in (pa.null(), _TEXT):
+            return _TEXT
+        for part in parts if len(kinds - {pa.null()}) > 1 else ():
+            converted(part, kind)
+        empty = pa.table({"x": pa.nulls(0, kind)})
+        store.rows("CREATE TABLE _lm_trial AS FROM empty; DROP TABLE _lm_trial", empty=empty)
+        return kind
+    log.warning("No one type holds the values of the column %r, so they are kept as text.", name)
+    return _TEXT
+
+
+def converted(column: Column, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    values = column.values
+    if column.kind == pa.null():
+        return pa.nulls(len(values), kind)
+    if kind == _TEXT:
+        is_text = values.type in (_TEXT, pa.string())
+        return values.cast(kind) if is_text else _as_text(values.to_pylist())
+    return widened(values.cast(column.kind), kind)

@@ -1,0 +1,114 @@
+"""Cut a source into the passages that are kept, beside the texts that are counted."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.io.row_formats import joined_lines
+from lmstore.io.sources import TextBatch, split_lines
+from lmstore.runtime.arrays import Array, Bytes, offsets_of, string_parts, strings_from, strings_of
+from lmstore.runtime.compiling import at, helper, kernel
+from lmstore.text.prose import split_sentences, stream_sentences
+from lmstore.text.word_table import BYTE_KINDS
+
+
+class Passages(NamedTuple):
+    counted: TextBatch  # what `read_texts` gives
+    texts: pa.Array  # as given
+    rows: Array  # the row of `counted` that each belongs to
+    lines: Array
+
+
+def as_given(batches: Iterator[TextBatch]) -> Iterator[Passages]:
+    for batch in batches:
+        yield Passages(batch, batch.texts, np.arange(len(batch.texts)), batch.lines)
+
+
+def sentences_of_rows(batches: Iterator[TextBatch]) -> Iterator[Passages]:
+    for batch in batches:
+        split = [
+            split_sentences((text or "").replace("\r\n", "\n").replace("\r", "\n"))
+            for text in batch.texts.to_pylist()
+        ]
+        rows = np.repeat(np.arange(len(split)), [text.count("\n") + 1 for text in split])
+        sentences = strings_of(chain.from_iterable(text.split("\n") for text in split))
+        data, bounds = string_parts(batch.texts)
+        texts, _, _ = _find_sentences(sentences, data, bounds[rows])
+        yield Passages(replace(batch, texts=strings_of(split)), texts, rows, batch.lines[rows])
+
+
+def sentences_of_file(batches: Iterator[TextBatch]) -> Iterator[Passages]:
+    first = next(batches)
+    unmatched = bytearray()  # read, and not yet in a sentence
+
+    def blocks() -> Iterator[tuple[str, bool]]:
+        for batch in chain([first], batches):
+            block = bytes(joined_lines([batch.texts])) if len(batch.texts) else b""
+            unmatched.extend(block)
+            yield block.decode(), False
+
+    row, line = 0, 1
+    for text, _ in stream_sentences(blocks(), first.source):
+        sentences, data = split_lines(text.encode()), np.frombuffer(bytes(unmatched), np.uint8)
+        rows = np.arange(len(sentences))
+        texts, starts, end = _find_sentences(sentences, data, np.zeros_like(rows))
+        breaks = np.flatnonzero(data[:end] == ord("\n"))
+        lines = line + breaks.searchsorted(starts)
+        yield Passages(TextBatch(sentences, first.source, row), texts, rows, lines)
+        del unmatched[:end]
+        row, line = row + len(sentences), line + len(breaks)
+    if not row:
+        yield from as_given(iter([TextBatch(strings_of([]), first.source, 0)]))
+
+
+def _find_sentences(
+    sentences: pa.Array, given: Bytes, earliest: Array
+) -> tuple[pa.Array, Array, int]:
+    """The sentences as they stand in `given`, where each starts, and where the last ends."""
+    data, bounds = string_parts(sentences)
+    starts, sizes = np.zeros((2, len(sentences)), np.int64)
+    found = np.empty(len(given), np.uint8)
+    end = _align(data, bounds, given, earliest, starts, sizes, found)
+    return strings_from(found, offsets_of(sizes)), starts, end
+
+
+@kernel
+def _align(
+    data: Bytes,
+    bounds: Array,
+    given: Bytes,
+    earliest: Array,
+    starts: Array,
+    sizes: Array,
+    found: Bytes,
+) -> int:
+    """Splitting only moves and drops white space, so all other bytes come in the same order."""
+    position = written = 0
+    for sentence in range(len(starts)):
+        position, start = max(position, int(earliest[sentence])), -1
+        for i in range(bounds[sentence], bounds[sentence + 1]):
+            if not BYTE_KINDS[data[at(i)]]:
+                while not _is_same_character(data, i, given, position):
+                    position += 1
+                start = position if start < 0 else start
+                position += 1
+        starts[sentence] = position if start < 0 else start
+        sizes[sentence] = position - starts[sentence]
+        for i in range(sizes[sentence]):
+            found[at(written + i)] = given[at(starts[sentence] + i)]
+        written += sizes[sentence]
+    return position
+
+
+@helper
+def _is_same_character(data: Bytes, i: int, given: Bytes, position: int) -> bool:
+    """A space that was dropped may start with the same byte as the letter after it."""
+    while data[at(i)] == given[at(position)]:
+        i, position = i + 1, position + 1
+        if i == len(data) or data[at(i)] & 0xC0 != 0x80:
+            return True
+    return False

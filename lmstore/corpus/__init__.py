@@ -1,0 +1,1 @@
+"""The kept text: its documents, its suffix arrays, and what they answer."""

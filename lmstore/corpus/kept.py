@@ -1,0 +1,126 @@
+"""The kept text of one version of a store, and its indexes."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from lmstore.corpus.matching import Matches, occurrences
+from lmstore.corpus.stream import Stream
+from lmstore.corpus.words import WORDS, is_word
+from lmstore.errors import UsageError
+from lmstore.runtime.arrays import Array, to_numpy, to_table
+from lmstore.runtime.sql import quote_name
+from lmstore.runtime.workspace import Workspace
+from lmstore.scoring.query import Pattern, parse_pattern
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.settings import Resources
+from lmstore.storage.index_file import IndexWriter
+from lmstore.storage.index_keeping import Keeper
+from lmstore.storage.sidecars import index_path
+from lmstore.storage.user_sql import run_query
+
+log = logging.getLogger("lmstore")
+
+Unit = Literal["tokens", "words"]
+# A condition in SQL, or the value that each of some columns must have.
+Where = str | Mapping[str, Any] | None
+
+
+class KeptText:
+    def __init__(self, model: StoredModel) -> None:
+        self.snapshot = model.snapshot
+        self.entry = model.snapshot.catalog.require_text()
+        # Nobody searches for characters or subwords.
+        self.tokenizer = model.tokenizer if model.tokenizer.yields_words else WORDS
+        self._streams: dict[Unit, Stream] = {}
+        self._opening = threading.RLock()
+
+    def stream(self, unit: Unit) -> Stream:
+        """Its index is built if there is none."""
+        if unit not in self._streams:
+            with self._opening:
+                if unit not in self._streams:
+                    keeper = _StreamKeeper(self, unit)
+                    self._streams[unit] = keeper.open() or keeper.build_somewhere()
+        return self._streams[unit]
+
+    def build_indexes(self, resources: Resources) -> None:
+        for unit in ("tokens", "words"):
+            self._streams[unit] = _StreamKeeper(self, unit).build(resources)
+
+    def count(self, pattern: Pattern) -> int:
+        if None in pattern:
+            return len(occurrences(self.stream("tokens"), pattern))
+        first, end = self.stream("tokens").find(cast("list[str]", pattern))
+        return end - first
+
+    def find(self, written: str, where: Where, ignore_punctuation: bool) -> Matches:
+        pattern = parse_pattern(written, WORDS if ignore_punctuation else self.tokenizer)
+        if ignore_punctuation:
+            pattern = [token for token in pattern if token is None or is_word(token)]
+        if not any(pattern):
+            raise UsageError(f"The pattern {written[:80]!r} needs a word that is not a gap.")
+        chosen = self._chosen(where)
+        stream = self.stream("words" if ignore_punctuation else "tokens")
+        starts = occurrences(stream, pattern)
+        if chosen is not None:
+            starts = starts[chosen[stream.documents_at(starts)]]
+        return Matches(stream, pattern, starts, chosen)
+
+    def column(self, name: str) -> str:
+        """The column of `documents`, as that view spells it."""
+        known = [row[0] for row in self.snapshot.rows("DESCRIBE _lm_documents")]
+        for column in known:
+            if column.lower() == str(name).lower():
+                return str(column)
+        raise UsageError(
+            f"The documents have no column {name!r:.80}. They have: {', '.join(known)[:500]}. "
+            "`ingest --metadata` adds columns."
+        )
+
+    def _chosen(self, where: Where) -> Array | None:
+        """Whether each document meets the condition, if there is one."""
+        if not where:
+            return None
+        if isinstance(where, str):
+            query = f"SELECT doc_id::BIGINT FROM documents WHERE (\n{where}\n)"
+            with run_query(self.snapshot, query, None, {}) as result:
+                found = result.to_arrow_table()
+        else:
+            tests = [f"{quote_name(self.column(name))}::VARCHAR = ?::VARCHAR" for name in where]
+            query = f"SELECT doc_id FROM _lm_documents WHERE {' AND '.join(tests)}"
+            found = self.snapshot.table(query, list(where.values()))
+        is_chosen = np.zeros(self.entry.documents, np.bool_)
+        if len(found):
+            is_chosen[to_numpy(found[0]) - 1] = True
+        else:
+            log.warning("No document meets the condition.")
+        return is_chosen
+
+    def sources(self, doc_ids: Array) -> dict[int, str]:
+        query = "SELECT doc_id, source FROM _lm_documents SEMI JOIN wanted USING (doc_id)"
+        return dict(self.snapshot.rows(query, wanted=to_table({"doc_id": np.unique(doc_ids)})))
+
+
+class _StreamKeeper(Keeper[Stream]):
+    def __init__(self, text: KeptText, unit: Unit) -> None:
+        path = index_path(text.snapshot.path, text.entry.fingerprint, unit)
+        super().__init__(text.snapshot, path, path.name)
+        self._text, self._unit = text, unit
+
+    def _fill(self, writer: IndexWriter, workspace: Workspace) -> None:
+        from lmstore.corpus.building import check_size, write_token_index, write_word_index
+
+        text = self._text
+        if self._unit == "words":
+            write_word_index(writer, text.stream("tokens"), workspace)
+            return
+        if text.snapshot.catalog.tokenizer.yields_words:
+            check_size(text.entry.tokens)
+        write_token_index(writer, text.snapshot, text.tokenizer, workspace)
+
+    def _wrap(self, sections: dict[str, Array]) -> Stream:
+        return Stream(sections)

@@ -1,0 +1,137 @@
+"""What texts share with the kept text, word for word."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lmstore.corpus.kept import KeptText
+from lmstore.corpus.stream import Stream
+from lmstore.corpus.words import WORDS, is_word
+from lmstore.errors import InputError
+from lmstore.io.sources import TextBatch
+from lmstore.runtime.arrays import Array, Ids, offsets_of, strings_of, take, to_arrow, to_table
+from lmstore.runtime.compiling import at, helper, kernel_without_allocation, prefetch
+from lmstore.runtime.threads import ordered_map
+from lmstore.settings import check_positive
+from lmstore.text.symbols import UNK_ID
+
+_NOT_A_WORD = -1
+# A text is refused once so many words were compared, and so many more for each of its own.
+_COMPARISONS, _COMPARISONS_PER_WORD = 10**8, 2000
+
+
+def overlaps(
+    text: KeptText, batches: Iterable[TextBatch], n: int
+) -> Iterator[tuple[TextBatch, pa.Table]]:
+    check_positive("--n", n)
+    measure = partial(_overlap, text, text.stream("words"), min(int(n), 2**31))
+    return ordered_map(measure, batches, is_awaited=lambda batch: batch.is_awaited)
+
+
+def _overlap(
+    text: KeptText, stream: Stream, n: int, batch: TextBatch
+) -> tuple[TextBatch, pa.Table]:
+    sentences, known = WORDS.sentences(batch.texts), stream.word_ids
+    distinct = sentences.words.to_pylist()
+    numbered = [known.get(word, UNK_ID) if is_word(word) else _NOT_A_WORD for word in distinct]
+    ids = take(np.array(numbered, np.int32), sentences.ids)
+    places = np.flatnonzero(ids != _NOT_A_WORD)
+    query, bounds = ids[places], places.searchsorted(sentences.offsets)
+    covered, longest, starts, positions = np.zeros((4, len(batch.texts)), np.int64)
+    index = stream.tokens, stream.suffixes, stream.buckets
+    if (row := _match(query, bounds, n, *index, covered, longest, starts, positions)) >= 0:
+        raise InputError(
+            f"{batch.source}, line {batch.lines[row]:,}: this text and the corpus both repeat a "
+            "phrase thousands of times, which takes too long to compare. Leave the text out."
+        )
+    words, is_apart = np.diff(bounds), longest == 0
+    offsets = offsets_of(longest)
+    run_words = query[np.repeat(starts - offsets[:-1], longest) + np.arange(offsets[-1])]
+    runs = pa.LargeListArray.from_arrays(
+        to_arrow(offsets), stream.words.take(to_arrow(run_words)), mask=to_arrow(is_apart)
+    )
+    doc_ids = stream.documents_at(positions) + 1
+    sources = text.sources(doc_ids)
+    distinct, numbers = np.unique(doc_ids, return_inverse=True)
+    return batch, to_table(
+        {
+            "words": words,
+            "covered": covered / np.maximum(words, 1),
+            "longest": longest,
+            "match": pc.binary_join(runs, strings_of(" ")[0]),
+            "doc_id": to_arrow(doc_ids, is_apart),
+            "source": strings_of(map(sources.__getitem__, distinct.tolist())).take(
+                to_arrow(numbers, is_apart)
+            ),
+        }
+    )
+
+
+@kernel_without_allocation
+def _match(
+    query: Ids,
+    bounds: Array,
+    n: int,
+    tokens: Ids,
+    suffixes: Ids,
+    buckets: Array,
+    covered: Array,
+    longest: Array,
+    starts: Array,
+    positions: Array,
+) -> int:
+    """Fill in each text's figures. Returns the first text that is refused, or -1.
+
+    It goes backwards. A match grows by at most one word for each word that it starts earlier, so
+    the starts that can neither reach n words nor beat the longest match are skipped.
+    """
+    for row in range(len(covered)):
+        first, end = bounds[row], bounds[row + 1]
+        allowed = _COMPARISONS + _COMPARISONS_PER_WORD * (end - first)
+        start, covered_from, best = end - 1, end, 0
+        while start >= first:
+            length, position, compared = _longest_at(query, start, end, tokens, suffixes, buckets)
+            while (
+                length and start > first and position and tokens[position - 1] == query[start - 1]
+            ):
+                start, position, length = start - 1, position - 1, length + 1
+            if length >= n:
+                covered[row] += min(start + length, covered_from) - start
+                covered_from = start
+            if length > best:
+                best, starts[row], positions[row] = length, start, position
+            start -= max(min(best + 1, n) - length, 1)
+            allowed -= compared
+            if allowed < 0:
+                return row
+        longest[row] = best
+    return -1
+
+
+@helper
+def _longest_at(
+    query: Ids, start: int, end: int, tokens: Ids, suffixes: Ids, buckets: Array
+) -> tuple[int, int, int]:
+    """The longest match's length and position, and the number of words that were compared."""
+    low, high = buckets[at(query[start])], buckets[at(query[start] + 1)]
+    # How many words the query shares with the suffixes just outside the range.
+    below = above = 1
+    best = found = compared = 0
+    while low < high:
+        middle = (low + high) >> 1
+        prefetch(tokens, suffixes[at((low + middle) >> 1)] + 1)
+        prefetch(tokens, suffixes[at((middle + high) >> 1)] + 1)
+        position, length = int(suffixes[at(middle)]), min(below, above)
+        while start + length < end and tokens[at(position + length)] == query[at(start + length)]:
+            length += 1
+        compared += length - min(below, above)
+        if length > best:
+            best, found = length, position
+        if start + length < end and tokens[at(position + length)] < query[at(start + length)]:
+            low, below = middle + 1, length
+        else:
+            high, above = middle, length
+    return best, found, compared

@@ -1,0 +1,39 @@
+"""Write tokens of the kept text as they were spelled."""
+
+from itertools import pairwise
+
+from lmstore.corpus.stream import Stream
+from lmstore.corpus.words import WORDS
+from lmstore.text.sentences import FIRST_SPELLING
+from lmstore.text.symbols import BOS_ID, EOS_ID, UNK, UNK_ID
+from lmstore.text.tokenizers import Tokenizer
+
+
+class Speller:
+    """White space comes back as one space."""
+
+    def __init__(self, stream: Stream, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._stream, self._chunks = stream, stream.strings("chunks")
+        self._known = {UNK_ID: f" {UNK}", BOS_ID: "", EOS_ID: ""}
+
+    def spell(self, start: int, end: int) -> str:
+        numbers = self._stream.sections["spellings"][start:end].tolist()
+        for number in numbers:
+            if number not in self._known:
+                self._learn(number - FIRST_SPELLING)
+        return "".join(map(self._known.__getitem__, numbers)).strip(" ")
+
+    def _learn(self, piece: int) -> None:
+        """Cut up the chunk that holds this piece."""
+        starts = self._stream.sections["chunk_starts"]
+        number = int(starts.searchsorted(piece, "right")) - 1
+        first, end = starts[number : number + 2].tolist()
+        chunk = self._chunks[number].as_py()
+        cuts = [start for start, _ in WORDS.spans(chunk)[1:]] if end - first > 1 else []
+        if len(cuts) + 1 == end - first:
+            pieces = [chunk[a:b] for a, b in pairwise([0, *cuts, len(chunk)])]
+        else:  # normalizing changed where its tokens end
+            pieces = self._tokenizer.split(chunk)
+        pieces[0] = f" {pieces[0]}"
+        self._known.update(enumerate(pieces, first + FIRST_SPELLING))

@@ -1,0 +1,66 @@
+"""The kept text as one array of ids, with its suffix array."""
+
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+
+import pyarrow as pa
+
+from lmstore.runtime.arrays import Array, Ids, strings_from
+from lmstore.text.symbols import EOS_ID
+
+
+class Stream:
+    """There are two of a text.
+
+    That of tokens has each sentence from `<s>` to `</s>`. That of words has no case, punctuation
+    or line breaks, and a `</s>` after each document. No match goes past a `</s>`.
+    """
+
+    def __init__(self, sections: dict[str, Array]) -> None:
+        self.sections = sections
+        self.tokens: Ids = sections["tokens"]
+        self.suffixes: Ids = sections["suffixes"]
+        self.buckets = sections["buckets"]  # where each word's suffixes start
+        self.document_starts = sections["document_starts"]
+        self.document_sizes = sections["document_sizes"]  # without markers
+        self.words = self.strings("words")
+        # Python reads single values from these several times faster than from arrays.
+        self._views = self.tokens.data, self.suffixes.data, self.buckets.data
+
+    def strings(self, name: str) -> pa.Array:
+        return strings_from(self.sections[f"{name}_bytes"], self.sections[f"{name}_offsets"])
+
+    @cached_property
+    def word_list(self) -> list[str]:
+        return self.words.to_pylist()  # type: ignore[no-any-return]
+
+    @cached_property
+    def word_ids(self) -> dict[str, int]:
+        return dict(zip(self.word_list, range(len(self.words)), strict=True))
+
+    def find(self, words: list[str]) -> tuple[int, int]:
+        """The range of the suffixes that start with the words."""
+        try:
+            first, *rest = ids = list(map(self.word_ids.__getitem__, words))
+        except KeyError:
+            return 0, 0
+        if EOS_ID in ids[:-1]:
+            return 0, 0
+        (tokens, suffixes, buckets), length = self._views, len(ids)
+        start, end = buckets[first], buckets[first + 1]
+
+        def following(position: int) -> list[int]:
+            return tokens[position + 1 : position + length].tolist()
+
+        if rest:
+            start = bisect_left(suffixes, rest, start, end, key=following)
+            # Most phrases are rare, so the end is near.
+            step = 1
+            while start + step < end and following(suffixes[start + step]) == rest:
+                step *= 8
+            end = bisect_right(suffixes, rest, start, min(start + step, end), key=following)
+        return start, end
+
+    def documents_at(self, positions: Array) -> Array:
+        """Each position's document, from 0."""
+        return self.document_starts.searchsorted(positions, "right") - 1

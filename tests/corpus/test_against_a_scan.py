@@ -1,0 +1,209 @@
+"""Every operation equals a plain scan of the documents, across an append and under --min-count."""
+
+import math
+import random
+import re
+from collections import Counter
+
+import pytest
+from support import random_sentences
+
+import lmstore
+
+MARKERS = ("<s>", "</s>")
+
+
+def tokens_of(text):
+    return re.findall(r"\w+|\S", text.lower())
+
+
+def words_of(text):
+    return re.findall(r"\w+", text.lower())
+
+
+def make_documents():
+    rng = random.Random(1)
+
+    def spelled(word):
+        return rng.choice([word, word, word.upper(), f"{word},", f"({word})", f"{word}-é"])
+
+    lines = [" ".join(map(spelled, s.split())) for s in random_sentences(1, 90, 9, 14)]
+    texts = ["\n".join(rng.sample(lines, rng.randint(1, 4))) for _ in range(45)]
+    texts += [
+        texts[3],
+        "",
+        "w0 " * 70,
+        "w1 lonely w1",
+        "?!",
+        " ".join(lines[:9]),
+        " ".join(lines[:8]),
+    ]
+    return [{"text": text, "year": 1900 + i % 3} for i, text in enumerate(texts)]
+
+
+DOCUMENTS = make_documents()
+
+
+@pytest.fixture(scope="module", params=[{}, {"min_count": 3}], ids=["all", "min_count"])
+def store(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("scan") / "lm.duckdb"
+    first = lmstore.ingest(DOCUMENTS[:30], path, order=3, keep_text=True, **request.param)
+    first.count("w0")  # builds an index, which the append must not reuse
+    return lmstore.ingest(DOCUMENTS[30:], path, append=True)
+
+
+def units(only_words=False, year=None):
+    """The stretches of tokens that a match stays within, with their documents."""
+    for doc_id, document in enumerate(DOCUMENTS, 1):
+        if year in (None, document["year"]):
+            lines = filter(None, map(tokens_of, document["text"].split("\n")))
+            sentences = [["<s>", *line, "</s>"] for line in lines]
+            for unit in [words_of(document["text"])] if only_words else sentences:
+                yield doc_id, unit
+
+
+def scan(pattern, **options):
+    wanted = pattern.split()
+    return [
+        (doc_id, unit, i, i + len(wanted))
+        for doc_id, unit in units(**options)
+        for i in range(len(unit) - len(wanted) + 1)
+        if all(
+            token not in MARKERS if slot == "*" else slot == token
+            for slot, token in zip(wanted, unit[i:], strict=False)
+        )
+    ]
+
+
+def patterns(seed, count, only_words=False):
+    rng, pool = random.Random(seed), [unit for _, unit in units(only_words) if unit]
+    for _ in range(count):
+        unit = rng.choice(pool)
+        taken = unit[(start := rng.randrange(len(unit))) : start + rng.choice([1, 2, 3, 5, 40])]
+        changed = [rng.choices([token, "*", "w1"], [12, 3, 1])[0] for token in taken]
+        yield " ".join(changed if set(changed) != {"*"} else taken)
+    yield from ["lonely", "w1 lonely *", "absent", "w0 " * 40, "* * w0"]
+    yield from [] if only_words else ["w1 </s> <s> w0", "* </s> <s>", "<s> * </s>"]
+
+
+def plain(tokens):
+    return [token for token in tokens if token not in MARKERS]
+
+
+def test_counts(store):
+    for pattern in patterns(2, 80):
+        assert store.count(pattern) == len(scan(pattern)), pattern
+        assert store.query(f"count({pattern})").rows == [(len(scan(pattern)),)], pattern
+
+
+def test_counts_within_the_order_are_the_stored_ones(store):
+    for *words, count in store.snapshot.rows("SELECT w1, w2, count FROM ngrams_2"):
+        assert store.count(" ".join(words)) == count
+    assert store.count("* *") == len(scan("* *"))
+
+
+def test_concordance_lines(store):
+    for pattern in patterns(3, 40):
+        found, expected = store.search_rows(pattern, limit=30, context=3).rows, scan(pattern)[:30]
+        assert len(found) == len(expected)
+        for row, (doc_id, unit, start, end) in zip(found, expected, strict=True):
+            parts = unit[max(start - 3, 0) : start], unit[start:end], unit[end : end + 3]
+            assert [row[0], *map(tokens_of, row[3:])] == [doc_id, *map(plain, parts)]
+            assert all(part in DOCUMENTS[doc_id - 1]["text"] for part in row[3:])
+
+
+@pytest.mark.parametrize("only_words", [False, True])
+def test_distinct_matches_and_frequencies(store, only_words):
+    sizes = Counter()
+    for doc_id, unit in units(only_words):
+        sizes[DOCUMENTS[doc_id - 1]["year"]] += len(plain(unit))
+    for pattern in patterns(4, 15, only_words):
+        options = {"limit": None, "ignore_punctuation": only_words}
+        hits = [(" ".join(u[a:b]), d) for d, u, a, b in scan(pattern, only_words=only_words)]
+        counts, documents = Counter(m for m, _ in hits), Counter(m for m, _ in set(hits))
+        top = store.search_rows(pattern, top=True, **options).rows
+        assert sorted(top) == sorted((m, n, documents[m]) for m, n in counts.items())
+        assert [row[1] for row in top] == sorted(counts.values(), reverse=True)
+        by_year = {y: [d for _, d in hits if DOCUMENTS[d - 1]["year"] == y] for y in (1901, 1902)}
+        assert store.search_rows(pattern, by="year", where="year > 1900", **options).rows == [
+            (year, len(found), pytest.approx(1e6 * len(found) / sizes[year]), len(set(found)))
+            for year, found in by_year.items()
+        ]
+        if only_words:
+            lines = store.search_rows(pattern, **options).rows
+            assert [(" ".join(words_of(row[4])), row[0]) for row in lines] == hits
+
+
+@pytest.mark.parametrize(("only_words", "year"), [(False, None), (True, 1901), (False, 1902)])
+def test_collocates(store, only_words, year):
+    overall = Counter(t for _, unit in units(only_words, year) for t in plain(unit))
+    total = overall.total()
+    for pattern in ("w2", "w3 *", "absent"):
+        hits = scan(pattern, only_words=only_words, year=year)
+        near = Counter(t for _, u, a, b in hits for t in plain(u[max(a - 2, 0) : a] + u[b : b + 2]))
+        rows = store.collocates_rows(
+            pattern, window=2, where=year and {"year": year}, ignore_punctuation=only_words
+        ).rows
+        assert {row[0]: row[1] for row in rows} == near
+        assert [row[4] for row in rows] == sorted((row[4] for row in rows), reverse=True)
+        for word, count, pmi, log_dice, log_likelihood in rows:
+            expected = near.total() * overall[word] / total
+            assert pmi == pytest.approx(math.log2(count / expected))
+            assert log_dice == pytest.approx(
+                14 + math.log2(2 * count / (len(hits) + overall[word]))
+            )
+            if count <= overall[word]:
+                margins = near.total(), total - near.total(), overall[word], total - overall[word]
+                cells = (
+                    count,
+                    margins[0] - count,
+                    margins[2] - count,
+                    margins[1] - margins[2] + count,
+                )
+                g2 = 2 * (x_log_x(*cells) - x_log_x(*margins) + x_log_x(total))
+                assert log_likelihood == pytest.approx(math.copysign(g2, pmi), abs=1e-6)
+
+
+def x_log_x(*values):
+    return sum(x * math.log(x) for x in values if x)
+
+
+@pytest.mark.parametrize("n", [1, 4, 13])
+def test_overlap(store, n):
+    rng, corpus = random.Random(n), [f" {' '.join(unit)} " for _, unit in units(only_words=True)]
+    texts = [None, "", "...", "absent", "w0 " * 100, *random_sentences(n, 20, 12)]
+    for _ in range(25):
+        i = rng.randrange(len(DOCUMENTS) - 1)
+        joined = f"{DOCUMENTS[i]['text']} {DOCUMENTS[i + 1]['text']}".swapcase().split()
+        texts.append("; ".join(word if rng.random() < 0.95 else "new" for word in joined))
+    for text, row in zip(texts, store.overlap(texts, n=n).itertuples(), strict=True):
+        words, lengths = words_of(text or ""), []
+        for i in range(len(words)):
+            end = i + max(lengths[-1] - 1, 0) if lengths else i
+            while end < len(words) and any(
+                f" {' '.join(words[i : end + 1])} " in d for d in corpus
+            ):
+                end += 1
+            lengths.append(end - i)
+        covered = {j for i, size in enumerate(lengths) if size >= n for j in range(i, i + size)}
+        assert (row.words, row.longest) == (len(words), max(lengths, default=0))
+        assert row.covered == len(covered) / max(len(words), 1)
+        if row.longest:
+            assert len(row.match.split()) == row.longest
+            assert f" {row.match} " in corpus[row.doc_id - 1]
+            assert row.match in " ".join(words)
+    assert store.overlap(["absent"])[["match", "doc_id", "source"]].isna().all(axis=None)
+
+
+def test_unbounded_next(store):
+    for pattern in ["", *patterns(5, 25)]:
+        history = pattern.replace("*", "absent").split()
+        for start in range(len(history) + 1):
+            hits = scan(" ".join(history[start:]))
+            following = Counter(u[b] for _, u, _, b in hits if b < len(u) and u[b] != "<s>")
+            if following:
+                break
+        rows = store.model().next_rows(" ".join(history), 99, unbounded=True).rows
+        assert sorted(rows) == sorted(
+            (word, n / following.total(), n, len(history) - start) for word, n in following.items()
+        )
