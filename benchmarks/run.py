@@ -18,6 +18,7 @@ SUITES = (
     "exchange",
     "binaries",
     "subwords",
+    "reading",
     "tasks",
     "corpus",
     "decoding",
