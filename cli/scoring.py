@@ -40,7 +40,7 @@ def query(
         if not explain:
             show(lm.query(text, limit or (_TABLE_ROWS if format == "table" else None)), format)
         elif format == "table":
-            print_explanation(lm.explain(text), lm.method)
+            print_explanation(lm.explain(text))
         else:
             show(lm.explain(text).as_rows(), format)
 

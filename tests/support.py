@@ -1,6 +1,7 @@
 """Corpora and helpers that several test files use."""
 
 import json
+import math
 import random
 import socket
 import subprocess
@@ -10,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
+import pytest
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "examples" / "corpus.txt"
@@ -31,6 +33,22 @@ def random_sentences(seed, count=150, words=25, longest=9):
             tokens[rng.randrange(len(tokens)) :] = rng.choice(phrases)
         sentences.append(" ".join(tokens))
     return sentences
+
+
+def evaluate(arithmetic):
+    return eval(arithmetic.replace("^", "**"), {"__builtins__": {}, "max": max, "inf": math.inf})
+
+
+def checked_derivation(lm, query):
+    """Each expression must give its value, and each factor must be the lookup's."""
+    explanation = lm.explain(query)
+    for step in explanation.steps:
+        assert step.equations[0].value == step.prob
+        for equation in step.equations:
+            assert evaluate(equation.arithmetic) == pytest.approx(equation.value, rel=3e-5, abs=0)
+    for factor in explanation.factors:
+        assert factor.prob == pytest.approx(lm.prob(factor.word, factor.history), rel=1e-5, abs=0)
+    return explanation
 
 
 def contents(store):

@@ -1,28 +1,41 @@
 """The derivation of a probability, in numbers that can be recomputed by hand."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
+from lmstore.analysis.equations import Equation, Notation
 from lmstore.errors import UsageError
 from lmstore.ngrams.cutoffs import with_dropped_predecessors
 from lmstore.results import Rows, power_of_ten
 from lmstore.runtime.arrays import Array, to_numpy, to_table
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.smoothing.formulas import Formulas, estimate_order
+from lmstore.smoothing.formulas import Formulas, context_statistics, estimate_order
 from lmstore.smoothing.methods import Method
 from lmstore.storage.catalog import grams_table
 from lmstore.text.symbols import BOS, BOS_ID, BOUNDARY_ID, UNK
 
 MAX_EXPLAINED_TOKENS = 200
 Gram = tuple[int, ...]
+# For a model without a formula: what to say of an n-gram that it lists, and of another.
+_PLAIN_NOTES = "The model lists the n-gram.", "The n-gram is not listed"
+_NOTES = {
+    "mixed": (
+        "The value is the weighted sum of the mixed models' probabilities.",
+        "None of the mixed models lists the n-gram",
+    ),
+    "pruned": ("Pruning kept the n-gram.", "The n-gram was pruned or never seen"),
+}
 
 
 @dataclass(frozen=True)
 class Step:
-    """One order of one factor: prob = (count - discount) / context_count + backoff_weight * lower_prob.
+    """One order of one factor. `equations` derive it in the method's own terms.
 
+    The numbers before them put every method in one form:
+    prob = (count - discount) / context_count + backoff_weight * lower_prob.
     Where the lower order plays no part, `lower_prob` is None. Where the model has no counts, or
     the context was never seen, the first term is 0 or missing.
     """
@@ -30,12 +43,16 @@ class Step:
     factor: int
     n: int
     ngram: str
-    count: int | None  # below the top order, Kneser-Ney counts distinct preceding words
+    count: int | None
     context_count: int | None
     discount: float | None
     backoff_weight: float | None
     lower_prob: float | None
     prob: float
+    equations: list[Equation]  # the probability, and then its backoff weight if it names one
+    continuation: bool  # whether the counts are Kneser-Ney's numbers of distinct preceding words
+    used: bool  # whether the factor depends on this order
+    note: str
 
 
 @dataclass(frozen=True)
@@ -54,19 +71,28 @@ class Explanation:
     steps: list[Step]  # for each factor, from the longest n-gram down
     attested: bool
     first_unattested: str | None
+    legend: dict[str, str]  # what each symbol in the steps that are used means
 
     def as_rows(self) -> Rows:
         """A row per step, each with the verdict on the whole."""
-        verdict = self.log10_prob, self.attested, self.first_unattested
-        return Rows(
-            [
-                *(field.name for field in fields(Step)),
-                "total_log10_prob",
-                "attested",
-                "first_unattested",
-            ],
-            [astuple(step) + verdict for step in self.steps],
-        )
+        names = [field.name for field in fields(Step)]
+        numbers, remarks = names[: names.index("equations")], names[names.index("equations") + 1 :]
+        verdict = {
+            "total_log10_prob": self.log10_prob,
+            "attested": self.attested,
+            "first_unattested": self.first_unattested,
+        }
+        rows = [
+            (
+                *(getattr(step, name) for name in numbers),
+                *verdict.values(),
+                step.equations[0].formula,
+                step.equations[0].arithmetic,
+                *(getattr(step, name) for name in remarks),
+            )
+            for step in self.steps
+        ]
+        return Rows([*numbers, *verdict, "formula", "arithmetic", *remarks], rows)
 
 
 def explain(model: StoredModel, words: list[str], history: list[str]) -> Explanation:
@@ -88,27 +114,55 @@ def explain(model: StoredModel, words: list[str], history: list[str]) -> Explana
     method = model.entry.smoothing
     source = _FromCounts(model, method, grams) if method else _FromValues(model, grams)
     factors = []
+    legend: dict[str, str] = {}
     steps: list[Step] = []
     for number, (ngram, gram) in enumerate(zip(ngrams, grams, strict=True), 1):
-        upward = [
-            Step(number, n, " ".join(ngram[-n:]), *numbers)
-            for n, numbers in enumerate(source.steps(gram), 1)
-        ]
-        top = upward[-1]
+        downward = list(_steps(model, number, ngram, gram, list(source.orders(gram))))
+        top = downward[0][0]
         is_known = all(ids[word] or word == UNK for word in ngram)
         seen = is_known and bool(top.count if method else top.lower_prob is None)
         factors.append(Factor(ngram[-1], " ".join(ngram[:-1]), top.prob, seen))
-        steps += reversed(upward)
+        for step, symbols in downward:
+            steps.append(step)
+            legend |= symbols if step.used else {}
     missing = [" ".join(ngram) for ngram, f in zip(ngrams, factors, strict=True) if not f.attested]
     with np.errstate(divide="ignore"):
         log10_prob = float(np.log10([factor.prob for factor in factors]).sum())
     first_missing = missing[0] if missing else None
+    legend |= method.legend if method else {}
     return Explanation(
-        power_of_ten(log10_prob), log10_prob, factors, steps, not missing, first_missing
+        power_of_ten(log10_prob), log10_prob, factors, steps, not missing, first_missing, legend
     )
 
 
-Numbers = tuple[int | None, int | None, float | None, float | None, float | None, float]
+class _Order(NamedTuple):
+    """What one order contributes to a factor."""
+
+    numbers: tuple[int | None, int | None, float | None, float | None, float | None, float]
+    form: str
+    values: dict[str, float]  # of the statistics and parameters, by their names in SQL
+    continuation: bool = False
+
+
+def _steps(
+    model: StoredModel, factor: int, ngram: list[str], gram: Gram, orders: list[_Order]
+) -> Iterator[tuple[Step, dict[str, str]]]:
+    """From the longest n-gram down: each step, and the legend of its symbols."""
+    counted = [word if word_id else UNK for word, word_id in zip(ngram, gram, strict=True)]
+    letter = "S" if model.entry.is_score else "p"
+    names = [f"{letter}_cont" if order.continuation else letter for order in orders]
+    unknown = dict.fromkeys(word for word, kept in zip(ngram, counted, strict=True) if word != kept)
+    notes = [f"{word} is not in the vocabulary, so it is read as {UNK}." for word in unknown]
+    used = True
+    for n in range(len(orders), 0, -1):
+        numbers, form, values, continuation = orders[n - 1]
+        notation = Notation(counted[-n:], values, names[n - 1], names[n - 2], continuation)
+        worked = notation.work_out(form)
+        note = " ".join(notes + worked.notes)
+        words = " ".join(ngram[-n:])
+        step = Step(factor, n, words, *numbers, worked.equations, continuation, used, note)
+        yield step, worked.legend
+        used, notes = used and worked.uses_lower, []
 
 
 def _rows_starting_with(
@@ -165,7 +219,7 @@ class _FromCounts:
             followers[context] = [words, counts, np.array([dropped], np.int64)]
         return followers
 
-    def steps(self, gram: Gram) -> Iterator[Numbers]:
+    def orders(self, gram: Gram) -> Iterator[_Order]:
         word, lower = gram[-1], np.full(self._size, 1 / (self._size - 1))
         for n in range(1, len(gram) + 1):
             context, full = gram[-n:-1], n == len(gram)
@@ -173,8 +227,16 @@ class _FromCounts:
             count, total = int(counts[words == word].sum()), int(counts.sum() + dropped[0])
             # The word itself comes last once more, so that it is there even if it was not seen.
             rows, lower_prob = np.append(words, word), float(lower[word])
+            formulas = self._formulas(n, full, context)
+            statistics = context_statistics(
+                self._method.arguments("weight"),
+                counts,
+                lower[words],
+                np.array([0, len(words)]),
+                dropped,
+            )
             found = estimate_order(
-                self._formulas(n, full, context),
+                formulas,
                 np.append(counts, 0),
                 lower[rows],
                 np.array([0, len(rows)]),
@@ -188,7 +250,7 @@ class _FromCounts:
             if self._method.is_score and n == 1 and not count:
                 lower_prob = prob / weight
             discount = count - (prob - weight * lower_prob * uses_lower) * total
-            yield (
+            numbers = (
                 count,
                 total,
                 round(discount, 6) + 0.0 if count else None,
@@ -196,6 +258,11 @@ class _FromCounts:
                 lower_prob if uses_lower else None,
                 prob,
             )
+            values = {name: column.item() for name, column in statistics.items()}
+            values |= {"c": count, "lower": lower_prob, "weight": weight, "prob": prob}
+            values |= {"full_history": full, **formulas.constants}
+            continuation = self._method.uses_continuation_counts and not full
+            yield _Order(numbers, self._method.form(values), values, continuation)
 
     def _formulas(self, n: int, full: bool, context: Gram) -> Formulas:
         fitted = self._model.entry.fitted_at(n, full and context[:1] != (BOS_ID,))
@@ -206,6 +273,7 @@ class _FromValues:
     """For a model without a formula: the lookup's answer at each order, and the stored weights."""
 
     def __init__(self, model: StoredModel, grams: list[Gram]) -> None:
+        self._kind = model.entry.method
         prefix, suffixes = (
             model.snapshot.schema.prefix,
             {g[n:] for g in grams for n in range(len(g))},
@@ -227,10 +295,23 @@ class _FromValues:
                 model, "coalesce(log10_backoff, 0)", source, 1, contexts
             )
 
-    def steps(self, gram: Gram) -> Iterator[Numbers]:
+    def orders(self, gram: Gram) -> Iterator[_Order]:
         prob = None
         for n in range(1, len(gram) + 1):
             log10_prob, length = self._answers[gram[-n:]]
-            weight = power_of_ten(float(self._backoffs[gram[-n:-1]][0].sum())) if n > 1 else None
+            log10_backoff = float(self._backoffs[gram[-n:-1]][0].sum()) if n > 1 else 0
+            weight = power_of_ten(log10_backoff)
             lower, prob = None if length == n else prob, power_of_ten(log10_prob)
-            yield None, None, None, weight, lower, prob
+            values = {"prob": prob, "weight": weight, "lower": lower or 0}
+            values |= {"log10_prob": log10_prob, "log10_backoff": log10_backoff}
+            numbers = None, None, None, weight if n > 1 else None, lower, prob
+            yield _Order(numbers, self._form(is_listed=lower is None), values)
+
+    def _form(self, is_listed: bool) -> str:
+        listed, unlisted = _NOTES.get(self._kind, _PLAIN_NOTES)
+        if is_listed:
+            return f"p(w | h) = 10^log10_prob(h w)\n-- {listed}"
+        return (
+            "p(w | h) = weight(h) * p(w | h')\nweight(h) = 10^log10_backoff(h)\n"
+            f"-- {unlisted}, so the model backs off."
+        )

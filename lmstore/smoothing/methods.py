@@ -4,9 +4,10 @@ import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from lmstore.errors import UsageError
-from lmstore.runtime.sql import created_by, render
+from lmstore.runtime.sql import created_by, render, templates
 
 DEFAULT_METHOD = "modified-kneser-ney"
 # Names the parameter for raw counts at an order whose stored values use continuation counts.
@@ -54,6 +55,18 @@ class Method:
         """The statistics and parameters that `weight`, `prob` or `defaults` takes."""
         return _signatures(self.name)[macro]
 
+    @property
+    def legend(self) -> dict[str, str]:
+        """What the parameters in `form` mean."""
+        return dict(getattr(_exports(self.name), "legend", {}))
+
+    def form(self, values: Mapping[str, float]) -> str:
+        """The textbook's equations for the case that these statistics and parameters fall under."""
+        if values["total"] == 0 and "lower" in self.arguments("prob") and not self.is_score:
+            return "p(w | h) = p(w | h')\n-- The history has no count, so the shorter one is used."
+        form = _exports(self.name).form
+        return str(form(*(values[name] for name in form.arguments)))
+
     def call(self, macro: str, private_prefix: str, bound: Mapping[str, str] = {}) -> str:
         """SQL that calls a macro on the columns named like its arguments, or on `bound`."""
 
@@ -67,6 +80,12 @@ class Method:
         # After a context that nothing follows, the lower order stands.
         unseen = "1" if macro == "weight" else f"{argument('weight')} * {argument('lower')}"
         return f"CASE WHEN {argument('total')} = 0 THEN {unseen} ELSE {call} END"
+
+
+@functools.cache
+def _exports(method: str) -> Any:
+    """The Jinja macros and variables of a method's file."""
+    return templates().get_template(f"methods/{method}.sql").make_module({"p": "", "m": ""})
 
 
 @functools.cache

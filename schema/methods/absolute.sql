@@ -1,5 +1,14 @@
--- Absolute discounting (Ney, Essen and Kneser 1994), interpolated. With T distinct words after h:
---     p(w | h) = max(c(h w) - D, 0) / c(h) + D T / c(h) p(w | h')
+-- Absolute discounting (Ney, Essen and Kneser 1994), interpolated.
+{% set legend = {"discount": "what is taken from every count above 0"} %}
+{% macro form(dropped) %}
+p(w | h) = max(c(h w) - discount, 0) / c(h) + weight(h) * p(w | h')
+{% if dropped %}
+weight(h) = (discount * T(h •) + dropped(h)) / c(h)
+{% else %}
+weight(h) = discount * T(h •) / c(h)
+{% endif %}
+{% endmacro %}
+
 CREATE MACRO {{ m }}weight(total, dropped, types, discount) AS (discount * types + dropped) / total;
 
 CREATE MACRO {{ m }}prob(c, total, weight, lower, discount) AS

@@ -1,6 +1,14 @@
--- Additive smoothing (Lidstone 1920): p(w | h) = (c(h w) + k) / (c(h) + k V).
--- It does not back off. To fit the stored form, the lower orders are uniform, and the weight is
--- the mass that the k's add up to.
+-- Additive smoothing (Lidstone 1920). It does not back off. To fit the stored form, the lower
+-- orders are uniform, and the weight is the mass that the k's add up to.
+{% set legend = {"k": "what is added to every count"} %}
+{% macro form(dropped, full_history) %}
+{% if full_history %}
+p(w | h) = (c(h w) + k{{ " + dropped(h) / V" if dropped }}) / (c(h) + k * V)
+{% else %}
+p(w | h) = 1 / V
+{% endif %}
+{% endmacro %}
+
 CREATE MACRO {{ m }}weight(total, dropped, full_history, v, k) AS
     CASE WHEN full_history THEN (k * v + dropped) / (total + k * v) ELSE 1 END;
 

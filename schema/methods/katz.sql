@@ -1,8 +1,37 @@
--- Katz (1987): Good-Turing discounts for counts r up to 5, and backoff for unseen words only.
---     p(w | h) = d(r) r / c(h)        if r = c(h w) > 0
---              = weight(h) p(w | h')  otherwise, where the weight makes the sum 1
--- Two kinds of context need more. If every count is above 5, nothing is freed, so one extra
--- event is reserved. If every word was seen, nothing is discounted.
+-- Katz (1987): Good-Turing discounts for counts up to 5, and backoff for unseen words only. The
+-- weight makes the sum 1.
+{% set legend = {"d1 ... d5": "the share that Good-Turing keeps of a count of 1 ... 5"} %}
+{% macro form(c, dropped, types, v, n1, n2, n3, n4, n5, d1, d2, d3, d4, d5) %}
+{% set rare = [(1, n1, d1), (2, n2, d2), (3, n3, d3), (4, n4, d4), (5, n5, d5)] %}
+{% set terms %}
+{% for r, words, kept in rare if words and kept < 1 %}
+(1 - d{{ r }}) * {{ r }} * N{{ r }}(h •)
+{% endfor %}
+{{ "dropped(h)" if dropped -}}
+{% endset %}
+{% if types == v %}
+p(w | h) = c(h w) / {{ "(c(h) - dropped(h))" if dropped else "c(h)" }}
+-- Every word was seen here, so nothing is discounted.
+{% elif not terms %}
+    {% if c %}
+p(w | h) = c(h w) / (c(h) + 1)
+    {% else %}
+p(w | h) = weight(h) * p(w | h')
+weight(h) = 1 / (c(h) + 1) / (1 - seen(h))
+    {% endif %}
+-- No count here is discounted, so one extra event is reserved for unseen words.
+{% elif c > 5 %}
+p(w | h) = c(h w) / c(h)
+-- A count above 5 is not discounted.
+{% elif c %}
+p(w | h) = d{{ c }} * c(h w) / c(h)
+{% else %}
+p(w | h) = weight(h) * p(w | h')
+weight(h) = ({{ terms.splitlines() | join(" + ") }}) / c(h) / (1 - seen(h))
+-- The n-gram has no count, so the model backs off.
+{% endif %}
+{% endmacro %}
+
 CREATE MACRO {{ m }}freed(dropped, n1, n2, n3, n4, n5, d1, d2, d3, d4, d5) AS
     (1 - d1) * n1 + (1 - d2) * 2 * n2 + (1 - d3) * 3 * n3 + (1 - d4) * 4 * n4 + (1 - d5) * 5 * n5
     + dropped;

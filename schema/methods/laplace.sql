@@ -1,4 +1,9 @@
--- Laplace's rule of succession: p(w | h) = (c(h w) + 1) / (c(h) + V), which is add-k with k = 1.
+-- Laplace's rule of succession, which is add-k with k = 1.
+{% import "methods/add-k.sql" as add_k with context %}
+{% macro form(dropped, full_history) %}
+{{ add_k.form(dropped, full_history) | replace("k * V", "V") | replace("+ k", "+ 1") }}
+{% endmacro %}
+
 CREATE MACRO {{ m }}weight(total, dropped, full_history, v) AS
     {{ p }}add_k_weight(total, dropped, full_history, v, 1::DOUBLE);
 

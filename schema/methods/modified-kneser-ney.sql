@@ -1,6 +1,11 @@
 -- Interpolated modified Kneser-Ney (Chen and Goodman 1998), as KenLM computes it. Counts are
--- those of Kneser-Ney, and D is d1, d2 or d3 for a count of 1, 2, or more:
---     p(w | h) = (c(h w) - D) / c(h) + (d1 N1 + d2 N2 + d3 N3+) / c(h) p(w | h')
+-- those of Kneser-Ney.
+{% set legend = {"d1, d2, d3": "what is taken from a count of 1, of 2, and of 3 or more"} %}
+{% macro form(c, dropped) %}
+p(w | h) = {{ "(c(h w) - d%d)" % [c, 3] | min if c else "c(h w)" }} / c(h) + weight(h) * p(w | h')
+weight(h) = (d1 * N1(h •) + d2 * N2(h •) + d3 * N3+(h •){{ " + dropped(h)" if dropped }}) / c(h)
+{% endmacro %}
+
 CREATE MACRO {{ m }}weight(total, dropped, types, n1, n2, d1, d2, d3) AS
     (d1 * n1 + d2 * n2 + d3 * (types - n1 - n2) + dropped) / total;
 

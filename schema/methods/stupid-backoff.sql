@@ -1,6 +1,18 @@
 -- Stupid backoff (Brants et al. 2007). A score, not a probability: it does not sum to 1.
---     S(w | h) = c(h w) / c(h) if c(h w) > 0, otherwise alpha S(w | h')
--- Alpha applies after unseen contexts too. An unseen word scores alpha times a word seen once.
+-- Alpha applies after unseen contexts too.
+{% set legend = {"alpha": "the penalty for each step to a shorter history"} %}
+{% macro form(c, n) %}
+{% if c %}
+p(w | h) = c(h w) / c(h)
+{% elif n == 1 %}
+p(w | h) = alpha * 1 / c(h)
+-- An unseen word scores alpha times a word seen once.
+{% else %}
+p(w | h) = alpha * p(w | h')
+-- The n-gram has no count, so the model backs off.
+{% endif %}
+{% endmacro %}
+
 CREATE MACRO {{ m }}weight(alpha) AS alpha;
 
 CREATE MACRO {{ m }}prob(c, total, weight, lower, n) AS

@@ -1,6 +1,13 @@
--- Witten and Bell (1991), method C, interpolated. With T the number of distinct words after h:
---     p(w | h) = (c(h w) + T p(w | h')) / (c(h) + T)
+-- Witten and Bell (1991), method C, interpolated.
 -- Each dropped occurrence counts towards T, as a word seen once.
+{% macro form(dropped) %}
+{% if dropped %}
+p(w | h) = (c(h w) + (T(h •) + 2 * dropped(h)) * p(w | h')) / (c(h) + T(h •) + dropped(h))
+{% else %}
+p(w | h) = (c(h w) + T(h •) * p(w | h')) / (c(h) + T(h •))
+{% endif %}
+{% endmacro %}
+
 CREATE MACRO {{ m }}weight(total, dropped, types) AS
     (types + 2 * dropped) / (total + types + dropped);
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from reference import Reference
-from support import CATS, LOOKUPS, random_sentences
+from support import CATS, LOOKUPS, checked_derivation, random_sentences
 
 import lmstore
 from lmstore.smoothing.methods import METHODS
@@ -93,8 +93,8 @@ def test_distributions_match_the_reference_and_sum_to_one(fitted, method):
 def test_explanations_can_be_recomputed(fitted, method):
     store, sentences, _ = fitted
     lm = store.model(method)
-    for text in (f"p(<s> {sentences[0]} never w0 </s>)", "p(w0 w1 w0)"):
-        explanation = lm.explain(text)
+    for text in (f"p(<s> {sentences[0]} never w0 </s>)", "p(w0 w1 w0 w9 w2 </s> w0)"):
+        explanation = checked_derivation(lm, text)
         assert explanation.prob == pytest.approx(lm.query(text).rows[0][0], rel=1e-5)
         for step in explanation.steps:
             own = (step.count - step.discount) / step.context_count if step.count else 0
