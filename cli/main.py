@@ -28,6 +28,7 @@ _COMMANDS = (
     scoring.query,
     scoring.score,
     scoring.perplexity,
+    scoring.surprisal,
     inspecting.info,
     inspecting.sql,
     inspecting.index,

@@ -65,8 +65,6 @@ def score(
     format: o.Format = "table",
 ) -> None:
     """Score each line, or each row of a table."""
-    if output and tokens:
-        raise lmstore.UsageError("--output has a row per text. For --tokens, redirect the output.")
     with lmstore.open(db) as store, progress_bar(streams_results=True):
         lm = store.model(model, lookup=lookup)
         if output:
@@ -91,3 +89,36 @@ def perplexity(
         lm = store.model(model, lookup=lookup)
         result = lm.perplexity(files, adapt=adapt, column=column, encoding=encoding, prose=prose)
     show(result, format)
+
+
+def surprisal(
+    files: o.Files,
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    by: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help="Rows are words or regions, and those that agree in this column form a sentence.",
+        ),
+    ] = None,
+    entropy: Annotated[
+        bool, Option("--entropy", help="Add the entropy of the prediction before each word.")
+    ] = False,
+    output: Annotated[
+        str | None, Option(metavar="FILE", help="Write the rows to this table file.")
+    ] = None,
+    column: o.Column = None,
+    encoding: o.Encoding = "utf-8",
+    format: o.Format = "table",
+) -> None:
+    """Give the surprisal in bits of each word as written, or of each region."""
+    with lmstore.open(db) as store, progress_bar():
+        lm = store.model(model, lookup=lookup)
+        given = o.keywords(lm.surprisal, locals(), by=by or ())
+        if output:
+            lm.write_surprisal(files, output, **given)
+            return
+        frame = lm.surprisal(files, **given)
+    show(frame, format)

@@ -32,7 +32,7 @@ The macros are several times faster on DuckDB 2. `_N` stands for each order from
 - For many rows, `lm_score_table` is faster than `lm_score`. It takes both names as strings, and its
   four columns replace any of the same name.
 - In place of a text, a macro takes the list of its tokens, as in `lm_score(['▁the', '▁cat'])`. SQL cannot
-  run a [subword tokenizer](input.md#subwords), so on such a store a text is an error.
+  run a [subword tokenizer](subwords.md), so on such a store a text is an error.
 - Names that start with `_lm_` are private, and may change in any release."""
 
 

@@ -53,7 +53,8 @@ def ingest(
     """Count a corpus, fit a model named `default`, and return the open store.
 
     `source` is a path, Paths, a DataFrame or an iterable of texts. A new store has order 5, the
-    `words` tokenizer and modified Kneser-Ney unless told otherwise. With `append`, the store's own
+    `words` tokenizer (`whitespace` for lists of tokens) and modified Kneser-Ney unless told otherwise.
+    With `append`, the store's own
     settings hold, and `force` counts content that it has counted before.
 
     `keep_text` keeps the corpus in the store, for `search` and the like. `metadata` is a table, or
@@ -63,7 +64,11 @@ def ingest(
     `drop_counts` drops n-grams that occur at most that often, per order.
     """
     from lmstore.building.ingestion import Request, ingest_with, local_counter
+    from lmstore.io.token_lists import peek_for_token_lists
 
+    if tokenizer is None and not append and not is_spark_frame(source):
+        source, is_tokenized = peek_for_token_lists(source)
+        tokenizer = "whitespace" if is_tokenized else None
     request = Request(
         order,
         tokenizer,

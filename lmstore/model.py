@@ -112,14 +112,15 @@ class Model:
         model = self.stored()
         return explain(model, *query.tokens_to_explain(model, text, history))
 
-    def score_sentence(self, text: str) -> float:
+    def score_sentence(self, text: Text) -> float:
         """The log10 probability of a sentence, with its markers added. NaN if it is blank."""
         model = self.store.stored(self._key)
         try:
-            return model.lookup.score_sentence("" if text is None else text)
+            return model.lookup.score_sentence(text)  # type: ignore[arg-type]
         except (AttributeError, UnicodeError, TypeError):
-            model.tokens(text)  # says what is wrong with the text
-            raise
+            # The slower way takes None and a list of tokens, and says what is wrong with the rest.
+            tokens = model.tokens([] if text is None else text)
+            return float(self.score([tokens]).log10_prob[0])
 
     def score(
         self,
@@ -135,7 +136,6 @@ class Model:
         A Series or DataFrame keeps its index. A file has a row per line or record. A Spark
         DataFrame is scored on its executors, and comes back with these columns added.
         """
-        import pandas as pd
         import pyarrow as pa
 
         if is_spark_frame(texts):
@@ -146,10 +146,7 @@ class Model:
         batches = self.score_batches(
             texts, adapt=adapt, column=column, encoding=encoding, prose=prose
         )
-        frame: pd.DataFrame = pa.concat_tables(batches).to_pandas()
-        if isinstance(texts, pd.Series | pd.DataFrame):
-            frame.index = texts.index
-        return frame
+        return _with_index_of(texts, pa.concat_tables(batches).to_pandas())
 
     def score_tokens(
         self,
@@ -160,13 +157,17 @@ class Model:
         encoding: str = "utf-8",
         prose: bool = False,
     ) -> "pd.DataFrame":
-        """A row per token: its text's `row`, `token`, `log10_prob`, `ngram_length` and `oov`."""
+        """A row per token: its text's `row`, `token`, `log10_prob`, `ngram_length` and `oov`.
+
+        With a Series or DataFrame, each row has its text's index.
+        """
         import pyarrow as pa
 
         batches = self.score_batches(
             texts, tokens=True, adapt=adapt, column=column, encoding=encoding, prose=prose
         )
-        return pa.concat_tables(batches).to_pandas()  # type: ignore[no-any-return]
+        frame = pa.concat_tables(batches).to_pandas()
+        return _with_index_of(texts, frame, frame["row"])
 
     def score_batches(
         self,
@@ -191,21 +192,67 @@ class Model:
         texts: Texts,
         output: PathLike,
         *,
+        tokens: bool = False,
         adapt: bool = False,
         column: str | None = None,
         encoding: str = "utf-8",
         prose: bool = False,
     ) -> None:
-        """Write the input's rows, with their scores added, as CSV, TSV, JSON Lines or Parquet."""
-        from lmstore.io.rows import Annotated, RowWriter
-        from lmstore.scoring.batches import text_scores
+        """Write the input's rows, with their scores added, as CSV, TSV, JSON Lines or Parquet.
+
+        With `tokens`, a row is written once for each of its tokens.
+        """
+        from lmstore.io.rows import RowWriter
+        from lmstore.scoring.batches import annotated_scores
 
         model, reading = self.stored(), Reading(column, encoding, prose, keep_columns=True)
         writer = RowWriter(
             texts, output, self.store.path, needs_columns=True, for_spreadsheets=True
         )
         scored = model.scored(writer.texts, reading, adapt)
-        writer.write(Annotated(one.batch, text_scores(one, model.entry)) for one in scored)
+        writer.write(annotated_scores(scored, model.entry, tokens))
+
+    def surprisal(
+        self,
+        texts: Texts,
+        *,
+        by: str | Sequence[str] = (),
+        entropy: bool = False,
+        column: str | None = None,
+        encoding: str = "utf-8",
+    ) -> "pd.DataFrame":
+        """A row per word as written: its text's `row`, `word`, `start`, `end`, `bits` and `oov`.
+
+        A table's other columns come along. With `by`, each of its rows is a word or region, the rows
+        that agree in those columns form one sentence, and `bits` and `oov` are added to them.
+        """
+        from lmstore.io.rows import as_frame
+        from lmstore.tasks.surprisal import surprisals
+
+        reading = Reading(column, encoding, keep_columns=True)
+        frame = as_frame(surprisals(self.stored(), texts, reading, by, entropy))
+        # `row` is followed by five or six more columns, and may have been renamed.
+        return _with_index_of(texts, frame, slice(None) if by else frame.iloc[:, -6 - entropy])
+
+    def write_surprisal(
+        self,
+        texts: Texts,
+        output: PathLike,
+        *,
+        by: str | Sequence[str] = (),
+        entropy: bool = False,
+        column: str | None = None,
+        encoding: str = "utf-8",
+    ) -> None:
+        """Write the rows of `surprisal` as CSV, TSV, JSON Lines or Parquet."""
+        from lmstore.io.rows import RowWriter
+        from lmstore.tasks.surprisal import surprisals
+
+        writer = RowWriter(
+            texts, output, self.store.path, needs_columns=True, for_spreadsheets=True
+        )
+        reading = Reading(column, encoding, keep_columns=True)
+        writer.write(surprisals(self.stored(), writer.texts, reading, by, entropy))
 
     def perplexity(
         self,
@@ -465,3 +512,11 @@ class Model:
         from lmstore.kenlm import Model as KenlmModel
 
         return KenlmModel.over(self.store, self._key)
+
+
+def _with_index_of(texts: Texts, frame: "pd.DataFrame", rows: Any = slice(None)) -> "pd.DataFrame":
+    import pandas as pd
+
+    return (
+        frame.set_axis(texts.index[rows]) if isinstance(texts, pd.Series | pd.DataFrame) else frame
+    )

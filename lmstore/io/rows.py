@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -37,6 +37,39 @@ class Annotated(NamedTuple):
     batch: TextBatch
     added: pa.Table
     kept: Array | None = None
+
+
+def repeated_rows(batch: TextBatch, rows: Array, added: pa.Table) -> Annotated:
+    """For a result with several rows for each text. Where there is no table, `added` is all of it."""
+    records: Records
+    if batch.records:
+        records = batch.records.take(rows)
+    else:
+        records, added = (
+            ArrowRecords(batch.source, batch.lines[rows], added.select([0])),
+            added.remove_column(0),
+        )
+    return Annotated(replace(batch, texts=batch.texts.take(to_arrow(rows)), records=records), added)
+
+
+def as_frame(batches: Iterable[Annotated]) -> Any:
+    """The rows that a `RowWriter` would write, as a DataFrame."""
+    import pandas as pd
+
+    frames = [
+        (
+            pd.DataFrame(
+                one.batch.records.to_dicts() or None, columns=one.batch.records.column_names
+            ),
+            one.added,
+        )
+        for one in batches
+        if one.batch.records
+    ]
+    own = pd.concat([frame for frame, _ in frames], ignore_index=True)
+    added = pa.concat_tables(table for _, table in frames)
+    names = free_names(added.column_names, list(map(str, own.columns)))
+    return pd.concat([own, added.rename_columns(names).to_pandas()], axis=1)
 
 
 class RowWriter:

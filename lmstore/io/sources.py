@@ -24,8 +24,11 @@ from lmstore.io.record_sources import (
 )
 from lmstore.io.records import Records
 from lmstore.io.tables import DEFAULT_COLUMN, as_strings, choose_column, table_format
+from lmstore.io.token_lists import holds_token_lists, join_token_lists
 from lmstore.runtime.arrays import Array, string_parts, strings_from, strings_of
 from lmstore.settings import Reading, Texts, as_source
+from lmstore.text.sentences import Sentences
+from lmstore.text.tokenizers import Tokenizer, Whitespace
 
 log = logging.getLogger("lmstore")
 
@@ -43,6 +46,11 @@ class TextBatch:
     records: Records | None = None  # the whole rows, if the source is a table
     # The source's writer has paused, so the answer must not wait for the next batch.
     is_awaited: bool = False
+    # The texts came as lists of tokens, and are joined by spaces.
+    is_tokenized: bool = False
+
+    def sentences(self, tokenizer: Tokenizer) -> Sentences:
+        return (Whitespace() if self.is_tokenized else tokenizer).sentences(self.texts)
 
     @property
     def size(self) -> int:
@@ -130,7 +138,7 @@ def _groups(rows: Iterator[Any], size: int) -> Iterator[list[Any]]:
     while group := list(islice(rows, count)):
         yield group
         sample = group[:: len(group) // 16 + 1]
-        length = sum(len(text) for text in sample if isinstance(text, str)) // len(sample)
+        length = sum(len(text) for text in sample if isinstance(text, str | list)) // len(sample)
         count = min(size // (length + 8) + 1, 4 * count)
 
 
@@ -164,7 +172,14 @@ def split_lines(utf8: bytes) -> pa.Array:
 
 
 def _from_values(groups: Iterable[Any], reading: Reading) -> Iterator[TextBatch]:
-    return _batches(((as_strings(group), None) for group in groups), IN_MEMORY, reading)
+    groups = iter(groups)
+    first: Any = next(groups, [])
+    groups = chain([first], groups)
+    if not holds_token_lists(first):
+        return _batches(((as_strings(group), None) for group in groups), IN_MEMORY, reading)
+    joined = ((join_token_lists(group), None) for group in groups)
+    batches = _batches(joined, IN_MEMORY, replace(reading, prose=False))
+    return (replace(batch, is_tokenized=True) for batch in batches)
 
 
 def _from_records(source: RecordSource, name: str, reading: Reading) -> Iterator[TextBatch]:

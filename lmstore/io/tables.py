@@ -86,8 +86,7 @@ def as_strings(values: Any) -> pa.Array:
         raise InputError(f"A text is not valid Unicode ({error}). Decode it again.") from None
     except (pa.ArrowException, TypeError) as error:
         raise UsageError(
-            f"Each text must be a string or None ({error}). Join lists of tokens with spaces, "
-            "and do not mix texts with Paths."
+            f"Each text must be a string or None ({error}). Do not mix texts, lists of tokens and Paths."
         ) from None
     if isinstance(strings, pa.ChunkedArray):
         return strings.chunk(0) if strings.num_chunks == 1 else strings.combine_chunks()

@@ -1,7 +1,7 @@
 """Stage 1: texts in; a sorted vocabulary and one long array of word ids out."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -35,8 +35,8 @@ def number_text(
 ) -> NumberedText | None:
     """None if the batches hold no token. `watch` is shown all the texts' sentences, in order."""
 
-    def tokenize(texts: pa.Array) -> tuple[Sentences, Array]:
-        sentences = tokenizer.sentences(texts)
+    def tokenize(batch: TextBatch) -> tuple[Sentences, Array]:
+        sentences = batch.sentences(tokenizer)
         _check_token_lengths(sentences.words)
         counts = np.zeros(len(sentences.words), np.int64)
         tally(sentences.ids, counts)
@@ -73,10 +73,15 @@ def number_text(
     return NumberedText(words, counts, tokens)
 
 
-def _join_small(batches: Iterable[TextBatch]) -> Iterator[pa.Array]:
+def _join_small(batches: Iterable[TextBatch]) -> Iterator[TextBatch]:
     batches = iter(batches)
     while group := take_batches(batches, BATCH_BYTES // 2):
-        yield pa.concat_arrays([batch.texts for batch in group]) if group[1:] else group[0].texts
+        texts = [batch.texts for batch in group]
+        yield (
+            replace(group[0], texts=pa.concat_arrays(texts), records=None)
+            if group[1:]
+            else group[0]
+        )
 
 
 def _check_token_lengths(words: pa.Array) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lmstore.errors import InputError
+from lmstore.io.rows import Annotated, repeated_rows
 from lmstore.io.sources import TextBatch, take_batches
 from lmstore.results import SCORE_COLUMNS, Perplexity, power_of_ten
 from lmstore.runtime.arrays import (
@@ -20,6 +21,7 @@ from lmstore.runtime.arrays import (
     nullable,
     offsets_of,
     to_arrow,
+    to_numpy,
     to_table,
 )
 from lmstore.runtime.compiling import kernel
@@ -80,7 +82,7 @@ def number_words(
     batches: list[TextBatch], tokenizer: Tokenizer, word_ids: Callable[[pa.Array], Ids]
 ) -> tuple[list[Sentences], Ids, list[slice]]:
     """Each batch's sentences, all their tokens as the model's ids, and each batch's part of those."""
-    numbered = list(ordered_map(lambda batch: tokenizer.sentences(batch.texts), batches))
+    numbered = list(ordered_map(lambda batch: batch.sentences(tokenizer), batches))
     known = word_ids(pa.concat_arrays([sentences.words for sentences in numbered]))
     word_starts = offsets_of(np.array([len(sentences.words) for sentences in numbered]))
     starts = offsets_of(np.array([len(sentences.ids) for sentences in numbered]))
@@ -158,6 +160,20 @@ def token_scores(scored: Scored, first_row: int) -> pa.Table:
             "oov": scored.word_ids[predicted] == UNK_ID,
         }
     )
+
+
+def annotated_scores(
+    all_scored: Iterable[Scored], entry: ModelEntry, tokens: bool
+) -> Iterator[Annotated]:
+    """The input's rows with the scores of their texts, or once for each token with its own."""
+    first_row = 0
+    for scored in all_scored:
+        if tokens:
+            table = token_scores(scored, first_row)
+            yield repeated_rows(scored.batch, to_numpy(table["row"]) - first_row, table)
+        else:
+            yield Annotated(scored.batch, text_scores(scored, entry))
+        first_row += len(scored.batch.texts)
 
 
 def pool(all_scored: Iterable[Scored]) -> Perplexity:

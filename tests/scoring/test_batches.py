@@ -59,7 +59,7 @@ def test_no_input(lm):
         lm.perplexity(["", None])
 
 
-@pytest.mark.parametrize("texts", [[["the", "cat"]], [1.5], 7, b"bytes", {"a": "b"}, ["\ud800"]])
+@pytest.mark.parametrize("texts", [[1.5], 7, b"bytes", {"a": "b"}, ["\ud800"]])
 def test_what_is_not_text_is_refused(lm, texts):
     with pytest.raises(lmstore.LmstoreError):
         lm.score(texts)
