@@ -1,11 +1,13 @@
-"""The views and macros on the books 5-gram, from a plain DuckDB connection."""
+"""The views and macros on the books 5-gram, from a plain DuckDB connection and through lmstore."""
 
 import statistics
 import time
+from functools import partial
+from itertools import islice, starmap
 
 import duckdb
 import pyarrow as pa
-from harness import Bench, duration, lines, row, seconds, start_up_floor, table
+from harness import Bench, duration, lines, race, row, seconds, start_up_floor, table, versus
 
 QUERIES = (
     "FROM ngrams_5 WHERE w1 = 'of' AND w2 = 'the' AND w3 = 'united'",
@@ -20,6 +22,44 @@ QUERIES = (
 
 
 def measure(bench: Bench) -> None:
+    plain_client(bench)
+    through_lmstore(bench)
+
+
+def through_lmstore(bench: Bench) -> None:
+    import kenlm
+
+    store, peer, texts = bench.store(), bench.kenlm(), lines(bench.books("test.tok"))
+    store.index()
+    windows = (words[i : i + 5] for words in map(str.split, texts) for i in range(len(words) - 4))
+    pairs = [(words[-1], " ".join(words[:-1])) for words in islice(windows, 10**6)]
+    tables = {
+        "texts": pa.table({"text": texts}),
+        "pairs": pa.table(list(zip(*pairs, strict=True)), ["word", "history"]),
+    }
+
+    def prob(word: str, history: str) -> float:
+        state, spare = kenlm.State(), kenlm.State()
+        peer.NullContextWrite(state)
+        for before in history.split():
+            peer.BaseScore(state, before, spare)
+            state, spare = spare, state
+        return 10 ** peer.BaseScore(state, word, spare)
+
+    versus("Through `store.sql`, against a `kenlm` loop")
+    scoring = seconds(lambda: list(map(peer.score, texts)))
+    for query, loop in (
+        ("SELECT lm_score(text) FROM texts", scoring),
+        ("FROM lm_score_table('texts', 'text')", scoring),
+        (
+            "SELECT lm_prob(word, history) FROM pairs",
+            seconds(lambda: list(starmap(prob, pairs)), 1),
+        ),
+    ):
+        race(f"`{query}`", seconds(partial(store.sql, query, tables=tables)), loop)
+
+
+def plain_client(bench: Bench) -> None:
     store, floor = bench.store(), start_up_floor()
     texts = lines(bench.books("test.tok"))
     python = seconds(lambda: store.model(lookup="sql").score(texts), 1)

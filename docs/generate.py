@@ -29,10 +29,14 @@ The macros are several times faster on DuckDB 2. `_N` stands for each order from
   (`USE alias`); otherwise it fails, and never answers from another store.
 - Rows are sorted by their words, so filters on `w1`, `w2`, ... from the left are fast.
 - `estimates_N` recomputes everything on each query. On a large store, read `probabilities_N`.
-- For many rows, `lm_score_table` is faster than `lm_score`. It takes both names as strings, and its
-  four columns replace any of the same name.
-- In place of a text, a macro takes the list of its tokens, as in `lm_score(['▁the', '▁cat'])`. SQL cannot
-  run a [subword tokenizer](subwords.md), so on such a store a text is an error.
+- For many rows, a plain client runs `lm_score_table` faster than `lm_score`. It takes both names as
+  strings, and its four columns replace any of the same name.
+- In place of a text, a macro takes the list of its tokens, as in `lm_score(['▁the', '▁cat'])`. A plain
+  client cannot run a [subword tokenizer](subwords.md), so there a text is an error on such a store.
+- In a plain client, a window function or `count(*)` as a macro's argument is an error. Compute it in a
+  subquery first.
+- [Through Python](embedding.md#sql-and-pandas) and `lmstore sql`, the scoring macros run on the index,
+  many times faster.
 - Names that start with `_lm_` are private, and may change in any release."""
 
 

@@ -15,6 +15,7 @@ from lmstore.settings import DEFAULT_STORE, PathLike, Reading, Resources, Size, 
 from lmstore.storage.user_sql import make_engine, run_query, to_frame
 
 if TYPE_CHECKING:
+    import duckdb
     import pandas as pd
     import sqlalchemy
 
@@ -259,12 +260,12 @@ class Store(SearchableStore):
         tables: Mapping[str, Any] | None = None,
     ) -> "pd.DataFrame":
         """Run a read-only query. It can read the DataFrames or Arrow tables in `tables` by name."""
-        with run_query(self.snapshot, query, params, tables or {}) as result:
+        with run_query(self.version, query, params, tables or {}) as result:
             return to_frame(result)  # type: ignore[no-any-return]
 
     def sql_batches(self, query: str, params: SqlParameters | None = None) -> Iterator[Rows]:
         """Run a read-only query, and stream its result."""
-        with run_query(self.snapshot, query, params, {}) as result:
+        with run_query(self.version, query, params, {}) as result:
             columns, rows = result.columns, result.iter_rows(_ROWS_AT_ONCE)
             yield Rows(columns, list(islice(rows, _ROWS_AT_ONCE)))
             while more := list(islice(rows, _ROWS_AT_ONCE)):
@@ -272,7 +273,14 @@ class Store(SearchableStore):
 
     def engine(self) -> "sqlalchemy.Engine":
         """A read-only SQLAlchemy engine on the current version."""
-        return make_engine(self.snapshot)
+        return make_engine(self.version)
+
+    def register(self, connection: "duckdb.DuckDBPyConnection") -> None:
+        """Add `lm_score`, `lm_prob`, `lm_score_table` and `lm_tokenize` to your own DuckDB connection.
+
+        They are temporary, and answer from the current version for as long as the store is open.
+        """
+        self.version.register(connection)
 
 
 def open_models(

@@ -23,6 +23,7 @@ SqlParameters = Sequence[Any] | Mapping[str, Any]
 # By the name of a view or macro, the statement that creates it.
 Definitions = Mapping[str, str]
 
+_STRING_OR_COMMENT = re.compile("'[^']*'|--.*")
 _CREATE = re.compile(r"^CREATE (VIEW|MACRO) (\w+)(.*?;)$", re.MULTILINE | re.DOTALL)
 
 
@@ -77,7 +78,8 @@ def define(cursor: Connection, definitions: Definitions, sql: str, defined: set[
     """Give the cursor the views and macros that the SQL uses, unless they are among `defined`."""
     for name in re.findall(r"\w+", sql.lower()):
         if name in definitions and name not in defined:
-            define(cursor, definitions, definitions[name].partition(name)[2], defined)
+            body = _STRING_OR_COMMENT.sub("", definitions[name].partition(name)[2])
+            define(cursor, definitions, body, defined)
             cursor.execute(definitions[name])
             defined.add(name)
 

@@ -173,6 +173,24 @@ class ChoosingLookup(Lookup):
             words[1:], history + words[:1]
         )
 
+    def log10_probs(self, words: "pa.Array", histories: "pa.Array") -> "Floats":
+        """`log10_prob` for each pair of lists of tokens."""
+        import numpy as np
+
+        from lmstore.scoring.questions import Questions
+
+        asked = Questions(words, histories, self.word_ids)
+        is_short = (asked.depths + 1 >= self._orders[0]) & ~asked.follows_start
+        orders = np.where(is_short, asked.depths + 1, self._orders[-1]).clip(max=self._orders[-1])
+        sizes = np.bincount(orders[asked.is_predicted]).tolist()
+        lookups = {order: self._choose(size, order) for order, size in enumerate(sizes) if size}
+        if self._sql in lookups.values():
+            return self._sql.log10_probs(words, histories)
+        log10_probs = np.zeros(len(orders))
+        for order, lookup in lookups.items():
+            np.copyto(log10_probs, lookup.walk(asked.ids)[0], where=orders == order)
+        return asked.totals(log10_probs)
+
     def distribution(self, history: list[str]) -> "Floats":
         history = self.recent(history)
         return self._choose(len(history), self._order_after(history)).distribution(history)

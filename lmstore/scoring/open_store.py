@@ -1,17 +1,59 @@
 """A store that is open: its current version, and the models that have been asked for."""
 
+import functools
+import weakref
 from pathlib import Path
 from typing import Any, Self
 
+from duckdb import DuckDBPyConnection as Connection
+
 from lmstore.errors import StoreError
+from lmstore.runtime.sql import Definitions, define
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import DEFAULT_STORE, PathLike
 from lmstore.storage.snapshot import Snapshot, file_version
 
 ModelKey = tuple[str | None, str | None]  # the model's name and the lookup, either left open
 
+_REGISTERED = ("lm_score", "lm_prob", "lm_score_table", "lm_tokenize")
+
 # A pool sends the model with every task, and the worker must not open the store each time.
 _unpickled: dict[Path, "OpenStore"] = {}
+
+
+class Version(dict[ModelKey, StoredModel]):
+    """The models of one snapshot that have been asked for."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+    def __missing__(self, key: ModelKey) -> StoredModel:
+        entry, mode = self.snapshot.catalog.entry(key[0]), key[1] or "auto"
+        self[key] = self.setdefault((entry.model, mode), StoredModel(self.snapshot, entry, mode))
+        return self[key]
+
+    def definitions_for(self, sql: str) -> Definitions:
+        """For a user's SQL, whose scoring macros run on the lookup. Other SQL need not load it."""
+        return self._with_functions if "lm_" in sql.lower() else self.snapshot.definitions
+
+    @functools.cached_property
+    def _with_functions(self) -> Definitions:
+        # DuckDB holds on to the functions, so a plain reference would keep the file open for good.
+        return _definitions(self.snapshot.connection, weakref.proxy(self))
+
+    def register(self, connection: Connection) -> None:
+        definitions = _definitions(connection, self)
+        for name in _REGISTERED:
+            connection.execute(f"DROP MACRO IF EXISTS temp.{name}")
+        define(connection, definitions, " ".join(_REGISTERED), set())
+
+
+def _definitions(connection: Connection, version: Version) -> Definitions:
+    from lmstore.scoring.sql_functions import create_functions
+
+    snapshot = version.snapshot
+    macros = create_functions(connection, snapshot.schema, lambda name: version[name, None])
+    return snapshot.definitions | macros
 
 
 class OpenStore:
@@ -20,7 +62,7 @@ class OpenStore:
         self.closed = False
         self._load()
 
-    def _load(self) -> tuple[Snapshot, dict[ModelKey, StoredModel]]:
+    def _load(self) -> tuple[Snapshot, Version]:
         if self.closed:
             raise StoreError(f"The store {self.path} was closed. Open it again.")
         snapshot = Snapshot(self.path)
@@ -30,24 +72,24 @@ class OpenStore:
             snapshot.close()
             snapshot = open_migrated(self.path)
         # Replaced as a whole, so that no call mixes two versions.
-        self.current: tuple[Snapshot, dict[ModelKey, StoredModel]] = snapshot, {}
+        self.current: tuple[Snapshot, Version] = snapshot, Version(snapshot)
         return self.current
 
     @property
-    def snapshot(self) -> Snapshot:
+    def version(self) -> Version:
         """The current version. For lmstore's own use."""
-        snapshot = self.current[0]
-        return self._load()[0] if snapshot.closed else snapshot
+        snapshot, version = self.current
+        return self._load()[1] if snapshot.closed else version
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The current version's file. For lmstore's own use."""
+        return self.version.snapshot
 
     def stored(self, key: ModelKey) -> StoredModel:
         """A model of the current version. For lmstore's own use."""
-        snapshot, models = self.current
-        if snapshot.closed:
-            snapshot, models = self._load()
-        if key not in models:
-            entry, mode = snapshot.catalog.entry(key[0]), key[1] or "auto"
-            models[key] = models.setdefault((entry.model, mode), StoredModel(snapshot, entry, mode))
-        return models[key]
+        snapshot, version = self.current  # as in `version`, without the cost of a call
+        return (self._load()[1] if snapshot.closed else version)[key]
 
     def refresh(self) -> bool:
         """Move to the newest version of the file, models included. Says whether there was one."""
@@ -65,7 +107,7 @@ class OpenStore:
         """Release the file. A `with` block does this too."""
         self.closed = True
         snapshot = self.current[0]
-        self.current = snapshot, {}
+        self.current = snapshot, Version(snapshot)
         snapshot.close()
 
     def __enter__(self) -> Self:

@@ -86,6 +86,18 @@ class SqlLookup(Lookup):
         query = f"SELECT sum(log10_prob) FROM {self._prefix}factors(?, ?, ?)"
         return float(self._reader.value(query, [words, history, self.entry.model]))
 
+    def log10_probs(self, words: "pa.Array", histories: "pa.Array") -> "Floats":
+        import numpy as np
+
+        from lmstore.runtime.arrays import to_numpy, to_table
+
+        query = (
+            f"SELECT (SELECT sum(log10_prob) FROM {self._prefix}factors(lm__a, lm__b, ?)) "
+            "FROM lm__batch ORDER BY lm__row"
+        )
+        batch = to_table({"lm__row": np.arange(len(words)), "lm__a": words, "lm__b": histories})
+        return to_numpy(self._reader.table(query, [self.entry.model], lm__batch=batch)[0])
+
     def distribution(self, history: list[str]) -> "Floats":
         from lmstore.runtime.arrays import to_numpy
 

@@ -8,14 +8,14 @@ import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import StatementType
 
 from lmstore.errors import QueryError
-from lmstore.runtime.sql import SqlParameters, define
+from lmstore.runtime.sql import Definitions, SqlParameters, define
 from lmstore.storage.catalog import PUBLIC_TABLES
 from lmstore.storage.snapshot import Snapshot, unreadable
 
@@ -31,7 +31,15 @@ _ALLOWED = [
 ]
 
 
-def _prepare(snapshot: Snapshot, cursor: Connection, sql: str) -> list[duckdb.Statement]:
+class Definer(Protocol):
+    """A snapshot, with the views and macros that a query on it is to get."""
+
+    snapshot: Snapshot
+
+    def definitions_for(self, sql: str) -> Definitions: ...
+
+
+def _prepare(definer: Definer, cursor: Connection, sql: str) -> list[duckdb.Statement]:
     statements = cursor.extract_statements(sql)
     for statement in statements:
         # ATTACH OR REPLACE could detach the store.
@@ -43,7 +51,7 @@ def _prepare(snapshot: Snapshot, cursor: Connection, sql: str) -> list[duckdb.St
                 "queries, CREATE TEMP and ATTACH. For the rest, open the file in a DuckDB client."
             )
     own_names = set(re.findall(r"temp\w*\s+(?:table|view|macro)\s+(\w+)", sql.lower()))
-    define(cursor, snapshot.definitions, sql, own_names)
+    define(cursor, definer.definitions_for(sql), sql, own_names)
     return statements
 
 
@@ -58,9 +66,10 @@ def _translated_errors(snapshot: Snapshot) -> Iterator[None]:
 
 @contextmanager
 def run_query(
-    snapshot: Snapshot, sql: str, parameters: SqlParameters | None, tables: Mapping[str, Any]
+    definer: Definer, sql: str, parameters: SqlParameters | None, tables: Mapping[str, Any]
 ) -> Iterator[duckdb.DuckDBPyRelation]:
     """The last statement's result. What the SQL creates or attaches lasts only for this call."""
+    snapshot = definer.snapshot
     with _translated_errors(snapshot), ExitStack() as stack:
         cursor = stack.enter_context(snapshot.new_cursor(snapshot.users_search_path))
         for name, table in tables.items():
@@ -69,7 +78,7 @@ def run_query(
                     f"The name {name!r} would hide the store's own table. Pick another."
                 )
             cursor.register(name, table)
-        statements = _prepare(snapshot, cursor, sql)
+        statements = _prepare(definer, cursor, sql)
         if not statements:
             raise QueryError("The SQL is empty. Try: SELECT * FROM ngrams_1 LIMIT 10")
         if StatementType.ATTACH in [statement.type for statement in statements]:
@@ -99,10 +108,11 @@ def to_frame(result: duckdb.DuckDBPyRelation) -> Any:
     return frame
 
 
-def make_engine(snapshot: Snapshot) -> "sqlalchemy.Engine":
+def make_engine(definer: Definer) -> "sqlalchemy.Engine":
     import sqlalchemy
     from duckdb_sqlalchemy import ConnectionWrapper
 
+    snapshot = definer.snapshot
     engine = sqlalchemy.create_engine(
         "duckdb://",
         creator=lambda: ConnectionWrapper(snapshot.new_cursor(snapshot.users_search_path)),
@@ -112,7 +122,7 @@ def make_engine(snapshot: Snapshot) -> "sqlalchemy.Engine":
     @sqlalchemy.event.listens_for(engine, "before_cursor_execute")
     def prepare(connection: Any, _cursor: Any, statement: str, *_: Any) -> None:
         with _translated_errors(snapshot):
-            _prepare(snapshot, connection.connection.dbapi_connection, statement)
+            _prepare(definer, connection.connection.dbapi_connection, statement)
 
     @sqlalchemy.event.listens_for(engine, "handle_error")
     def translate(context: Any) -> None:

@@ -52,7 +52,7 @@ def _load(tokenizer: "Subwords") -> _Library:
 
 @dataclass(frozen=True)
 class Subwords(Tokenizer):
-    yields_words = False
+    yields_words = runs_in_sql = False
 
     content: bytes = field(default=b"", repr=False)
     normalize: str | None = None

@@ -51,6 +51,7 @@ class Tokenizer(ABC):
 
     name: ClassVar[str]
     yields_words: ClassVar[bool] = True
+    runs_in_sql: ClassVar[bool] = True
     # The token that stands for the white space between other tokens, if there is one.
     space_token: ClassVar[str | None] = None
     # Whether what lies between white space may be anything other than one token, as it is.

@@ -1,4 +1,5 @@
 {% import "parts/walk.sql" as w with context %}
+{% import "parts/scores.sql" as scores with context %}
 CREATE MACRO lm_score_table(table_name, column_name, model := NULL) AS TABLE
 WITH lm__rows AS MATERIALIZED (
     SELECT row_number() OVER () AS lm__row, COLUMNS([column_name]) AS lm__text, *
@@ -18,8 +19,7 @@ lm__scores AS (
     FROM lm__walked WHERE x0 <> {{ BOS_ID }} GROUP BY ALL
 )
 SELECT
-    COLUMNS(lambda lm__c: NOT starts_with(lm__c, 'lm__')
-        AND lower(lm__c) NOT IN ({{ SCORE_COLUMNS | map("text") | join(", ") }})),
+    {{ scores.input_columns() }},
     lm__log10 AS log10_prob,
     coalesce(lm__count, 0) AS tokens,
     coalesce(lm__oovs, 0) AS oovs,

@@ -230,3 +230,13 @@ def test_ccnet_scores_a_document_as_one_sentence(files, cli, make, tmp_path):
     expected = spaced.model().score([" ".join(pieces(plain_ccnet(document)))])
     assert store.model().score([document]).equals(expected)
     assert store.info().normalize == "ccnet"
+
+
+def test_sql_through_python_takes_raw_text(store):
+    lm = store.model()
+    query = "SELECT lm_score($t), lm_prob('write', 'I like to'), lm_tokenize($t), word FROM lm_next($t, 1)"
+    [[score, prob, tokens, word]] = store.sql(query, {"t": TEXTS[0]}).to_numpy()
+    assert (score, prob) == pytest.approx(
+        (lm.score_sentence(TEXTS[0]), lm.prob("write", "I like to"))
+    )
+    assert (list(tokens), word) == (lm.tokenize(TEXTS[0]), lm.next(TEXTS[0]).word[0])

@@ -1,0 +1,83 @@
+"""The scoring macros as DuckDB functions that call the lookup, a batch of rows at a time."""
+
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from duckdb import DuckDBPyConnection as Connection
+
+from lmstore.io.sources import TextBatch
+from lmstore.io.token_lists import join_token_lists
+from lmstore.results import SCORE_COLUMNS
+from lmstore.runtime.arrays import nullable, to_numpy
+from lmstore.runtime.sql import as_temporary
+from lmstore.scoring.batches import score_batches, text_scores
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.storage.schema import Schema
+
+_SCORES = f"STRUCT({', '.join(f'{name} {kind}' for name, kind in SCORE_COLUMNS.items())})"
+
+
+def create_functions(
+    connection: Connection, schema: Schema, model_named: Callable[[str], StoredModel]
+) -> dict[str, str]:
+    """Returns the definitions of the macros that call them."""
+    names = {entry.model_id: entry.model for entry in schema.catalog.models}
+
+    def by_model(work: Callable[..., pa.Array]) -> Callable[..., pa.Array]:
+        """The first argument is the model's id, which may differ from row to row."""
+
+        def function(model_ids: Any, first: Any, second: Any) -> pa.Array:
+            ids, columns = to_numpy(model_ids), [first.combine_chunks(), second.combine_chunks()]
+            if (ids == ids[0]).all():
+                return work(model_named(names[ids[0]]), *columns)
+            groups = [np.flatnonzero(ids == one) for one in np.unique(ids)]
+            parts = [
+                work(model_named(names[ids[rows[0]]]), *(c.take(rows) for c in columns))
+                for rows in groups
+            ]
+            return pa.concat_arrays(parts).take(np.argsort(np.concatenate(groups)))
+
+        return function
+
+    prefix = f"_lm_{uuid.uuid4().hex[:12]}_"
+    for work, parameters, result in (
+        (_score, ["VARCHAR", "VARCHAR[]"], _SCORES),
+        (_prob, ["VARCHAR[]", "VARCHAR[]"], "DOUBLE"),
+        (_split, ["VARCHAR", "VARCHAR[]"], "VARCHAR[]"),
+    ):
+        options: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
+        connection.create_function(
+            prefix + work.__name__[1:], by_model(work), ["INTEGER", *parameters], result, **options
+        )
+    return dict(as_temporary(schema.render("python/macros", f=prefix)))
+
+
+def _score(model: StoredModel, texts: pa.Array, token_lists: pa.Array) -> pa.Array:
+    """The macro passes texts or lists, and NULL for the other."""
+    is_tokenized = token_lists.null_count < len(token_lists)
+    texts = join_token_lists(token_lists) if is_tokenized else texts.cast(pa.large_string())
+    batch = TextBatch(texts, "the query", 0, is_tokenized=is_tokenized)
+    [scored] = score_batches([batch], model.tokenizer, model.lookup)
+    return text_scores(scored, model.entry).to_struct_array().combine_chunks()
+
+
+def _prob(model: StoredModel, words: pa.Array, histories: pa.Array) -> pa.Array:
+    is_asked = pc.and_(
+        pc.list_value_length(words).cast(pa.bool_()), histories.is_valid()
+    ).fill_null(False)
+    probs = np.full(len(words), np.nan)
+    if len(rows := np.flatnonzero(is_asked.to_numpy(zero_copy_only=False))):
+        probs[rows] = 10 ** model.lookup.log10_probs(words.take(rows), histories.take(rows))
+    return nullable(probs)
+
+
+def _split(model: StoredModel, texts: pa.Array, histories: pa.Array) -> pa.Array:
+    pairs = zip(texts.to_pylist(), histories.to_pylist(), strict=True)
+    tokens = [
+        None if text is None else model.tokens(text, history or ()) for text, history in pairs
+    ]
+    return pa.array(tokens, pa.list_(pa.string()))
