@@ -13,7 +13,7 @@ from huggingface_hub import hf_hub_download
 
 from lmstore.text import ccnet
 
-_TRAINING_LINES = 200_000
+_TRAINING_LINES = 70_000
 _DIGIT, _CONTROL = re.compile(r"\d"), re.compile("[\x00-\x1f\x7f-\x9f]")
 _PUNCTUATION = {old: new for new, olds in ccnet.PUNCTUATION.items() for old in olds}
 
