@@ -78,6 +78,7 @@ def test_word_timings(decoder):
         (["a", "c", "k", "##at", "▁"], "a ▁ k,c ##at", {}),
         (["<blank>", "<unk>", "<space>", *"ackt", "<sos/eos>"], "a <space> k,c a t", {}),  # ESPnet
         (["<blank>", "▁", "|", *"ackt"], "▁ a ▁ k,c a t", {}),
+        (["<blank>", "\u3000", *"ackt"], ["a", "\u3000", "k,c", "a", "t"], {}),
         (["-", "_", *"ackt"], "a _ k,c a t", {"blank": "-", "separator": "_"}),
     ],
 )
@@ -89,7 +90,8 @@ def test_labels_as_toolkits_write_them(lm, labels, frames, options, tmp_path):
     files = {
         "vocab.json": json.dumps(columns),
         "list.json": json.dumps(labels),
-        "labels.txt": "\ufeff" + "".join(f"{label}\r\n" for label in labels),
+        "labels.txt": "\ufeff" + "".join(f"{label}\r\n" for label in labels) + "\r\n",
+        "spaced.txt": "".join(f"{label} \n" for label in labels),
         "tokens.txt": "".join(f"{label} {i}\n" for label, i in columns.items()),
     }
     for name, text in files.items():
@@ -148,6 +150,7 @@ def test_impossible_labels_and_any_layout_are_fine(decoder):
     [
         (heard("A CAT").T, "10 columns, but there are 32 labels. Transpose"),
         (heard("A CAT")[:, 1:], "31 columns"),
+        (np.zeros((2, 33)), "end them with <blk>"),
         (heard("A CAT")[None], r"shape \(1, 10, 32\)"),
         (heard("A CAT")[0], r"shape \(32,\)"),
         (spoiled(math.nan), "nan as the top value of frame 3"),

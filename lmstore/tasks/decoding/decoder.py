@@ -111,15 +111,19 @@ class Decoder:
         """The text that `decode` gives and up to `n - 1` runners-up, with their scores."""
         _check_count("The length of an n-best list", n)
         frames = checked_frames(matrix, self.labels)
-        [(best, top)] = self._search(frames, self._limits).scored_texts(1)
-        others = {}
-        if n > 1:
-            others = dict(self._search(frames, self._limits.for_list(n)).scored_texts(2 * n))
-        # The wider search sums more of a text's alignments.
-        top = max(top, others.pop(best, top))
-        ranked = [(best, top), *((text, score) for text, score in others.items() if score <= top)]
+        best, top = next(self._search(frames, self._limits).scored_texts())
+        others = []
+        for text, score in (
+            self._search(frames, self._limits.for_list(n)).scored_texts() if n > 1 else ()
+        ):
+            if text == best:  # this wider search sums more of its alignments
+                top = max(top, score)
+            elif score <= top:
+                others.append((text, score))
+            if len(others) == n - 1:
+                break
         normalizer = log_normalizer(frames)
-        return [(text, score + normalizer) for text, score in ranked[:n]]
+        return [(text, score + normalizer) for text, score in [(best, top), *others]]
 
     def words(self, matrix: Any) -> list[tuple[str, int, int]]:
         """Each word of the best text, with its first frame and the frame after its last."""

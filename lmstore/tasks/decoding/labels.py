@@ -9,6 +9,7 @@ from itertools import groupby
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
+from unicodedata import east_asian_width
 
 from lmstore.errors import InputError, UsageError
 from lmstore.io.files import read_lines
@@ -57,6 +58,8 @@ class Labels:
         remedy = "Give the labels of the recognizer that made it."
         if not self._lists_blank and shape[1] == self._count:
             remedy = "None is a known name of the blank, so name it with --blank."
+        elif shape[1] == self._count + 1:
+            remedy += " If its last column is the blank, end them with <blk>."
         elif shape[0] == len(self.spellings):
             remedy = "Transpose it, so that a row is a frame."
         listed = f"{self._count} labels" + ("" if self._lists_blank else " and a blank")
@@ -87,23 +90,27 @@ def _spellings(names: list[str], blank: str, separator: str | None) -> list[str]
             raise InputError(f"The label {name} is a byte. Labels must be whole characters.")
         if name in (blank, "") or _MARKER.fullmatch(name):
             return ""
-        if name.split() != [name] and name != " ":
+        if len(name.split()) > 1:
             raise InputError(f"The label {name!r:.40} holds white space. Give one label a line.")
         if continues > starts:
             name = name[2:] if name.startswith("##") and len(name) > 2 else " " + name
-        return name.replace("▁", " ")
+        return re.sub(r"[▁\s]", " ", name)
 
     spellings = list(map(spelling, names))
     if not "".join(spellings).strip():
         raise InputError(f"The labels {names!r:.80} spell nothing. Give those of the recognizer.")
-    if " " not in "".join(spellings) and "".join(spellings).isascii():
+    # Chinese and Japanese, whose characters are wide, have no spaces.
+    if not any(c == " " or east_asian_width(c) == "W" for c in "".join(spellings)):
         log.warning("No label separates words. If one should, name it with --separator.")
     return spellings
 
 
 def _read(path: Path) -> list[str]:
-    lines = list(read_lines(path, "utf-8"))
     if path.suffix.lower() != ".json":
+        # A line of white space alone is the space, and an empty one the blank.
+        lines = [line.rstrip() or line[:1] for line in read_lines(path, "utf-8")]
+        while lines and not lines[-1]:
+            lines.pop()
         numbered = [_NUMBERED.fullmatch(line) for line in lines if line]
         if numbered and all(numbered):
             return _ordered({match[1]: int(match[2]) for match in numbered if match})

@@ -1,5 +1,6 @@
 """One utterance's search, which takes frames as they come."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -78,10 +79,11 @@ class Search:
     def best_text(self) -> str:
         return self._spelled(self._work.beam[0]["node"]).rstrip()
 
-    def scored_texts(self, count: int) -> list[tuple[str, float]]:
+    def scored_texts(self) -> Iterator[tuple[str, float]]:
+        """Best first."""
         beam = self._work.beam[: self._work.status[0]["beam"]]
-        best = beam[np.argsort(-beam["score"], kind="stable")[:count]]
-        return [(self._spelled(one["node"]).rstrip(), float(one["score"])) for one in best]
+        for one in beam[np.argsort(-beam["score"], kind="stable")]:
+            yield self._spelled(one["node"]).rstrip(), float(one["score"])
 
     def alignment(self) -> list[int]:
         """The label of each frame, for the best text of a finished search that was traced."""
