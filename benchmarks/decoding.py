@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ for key, matrix in numpy.load(sys.argv[3]).items():
 # Weights of the log10 probability and per word; beams; labels per frame with the beam's threshold.
 FLASHLIGHT_GRID = (
     [(1.5, 0), (2, 1), (2.5, 2)],
-    [10, 25, 50, 100, 200],
+    [25, 50, 100, 200],
     [(5, 10), (10, 15), (32, 25)],
 )
 
@@ -65,8 +66,10 @@ class Speech:
         return texts, time.process_time() - started
 
     def race(self, decoders: dict[str, Decode]) -> dict[str, tuple[list[str], float]]:
-        """The texts, and the median CPU seconds of three turns."""
-        turns = [{name: self.timed(one) for name, one in decoders.items()} for _ in range(3)]
+        """The texts, and the median CPU seconds of three turns, or of one if that takes seconds."""
+        turns = [{name: self.timed(one) for name, one in decoders.items()}]
+        if max(spent for _, spent in turns[0].values()) < 2:
+            turns += [{name: self.timed(one) for name, one in decoders.items()} for _ in range(2)]
         return {n: (turns[0][n][0], statistics.median(t[n][1] for t in turns)) for n in decoders}
 
 
@@ -93,7 +96,7 @@ def prepare(bench: Bench) -> None:
 
 
 class Flashlight:
-    def __init__(self, binary: str, labels: list[str], words: list[str]) -> None:
+    def __init__(self, labels: list[str], binary: str, words: list[str]) -> None:
         from flashlight.lib.text import decoder, dictionary
         from flashlight.lib.text.decoder.kenlm import KenLM
 
@@ -122,15 +125,41 @@ class Flashlight:
 
         return decode
 
-    def as_accurate_as(self, error_rate: float, speech: Speech) -> dict[str, Decode]:
-        """Its fastest setting that is as accurate or, failing that, its most accurate."""
-        found = {}
-        for setting in product(*FLASHLIGHT_GRID):
-            texts, spent = speech.timed(self.at(*setting))
-            found[setting] = max(speech.error_rate(texts), error_rate), spent
-        best = min(found, key=found.__getitem__)
-        kind = "fastest that is as accurate" if found[best][0] == error_rate else "most accurate"
-        return {f"flashlight, {kind}: beam {best[1]}": self.at(*best)}
+    def sweep(self, speech: Speech, saved: Path) -> list[tuple[float, float, Any]]:
+        """The error rate and the time of each setting. It takes minutes, so later runs reuse it."""
+        if not saved.exists():
+            found = []
+            for setting in product(*FLASHLIGHT_GRID):
+                texts, spent = speech.timed(self.at(*setting))
+                found.append((speech.error_rate(texts), spent, setting))
+            saved.write_text(json.dumps(found))
+        return json.loads(saved.read_text())
+
+
+def against_flashlight(bench: Bench, speech: Speech, ours: Decode) -> None:
+    """At its fastest setting that is as accurate or, failing that, at its most accurate."""
+    flashlight, rate = (
+        Flashlight(*peer_inputs(bench, speech)),
+        speech.error_rate(speech.timed(ours)[0]),
+    )
+    found = flashlight.sweep(speech, bench.work / f"flashlight-{speech.name}.json")
+    reached, _, setting = min(found, key=lambda one: (max(one[0], rate), one[1]))
+    kind = "fastest that is as accurate" if reached <= rate else "most accurate"
+    against(speech, ours, f"flashlight, {kind}: beam {setting[1]}", flashlight.at(*setting))
+
+
+def peer_inputs(bench: Bench, speech: Speech) -> tuple[list[str], str, list[str]]:
+    """The labels in the model's case, the model's file, and the words that the labels can spell."""
+    names = json.loads((bench.data / "ctc" / "vocab.json").read_text())
+    labels = [{"<pad>": "", "|": " "}.get(name, name.lower()) for name in names]
+    words = filter(set(labels).issuperset, bench.store(speech.model).sql("FROM vocabulary").word)
+    return labels, str(bench.work / f"{speech.model}.bin"), list(words)
+
+
+def against(speech: Speech, ours: Decode, name: str, peer: Decode) -> None:
+    (_, our_time), (texts, spent) = speech.race({"lmstore": ours, name: peer}).values()
+    speeds = duration(spent), duration(our_time), times(spent / our_time)
+    row(speech.name, name, *error_rates(speech, texts), *speeds)
 
 
 def measure(bench: Bench) -> None:
@@ -140,42 +169,27 @@ def measure(bench: Bench) -> None:
     logging.getLogger("pyctcdecode").setLevel(logging.ERROR)
     prepare(bench)
     vocab = bench.data / "ctc" / "vocab.json"
-    # The peers need the labels in the models' case.
-    labels = [{"<pad>": "", "|": " "}.get(n, n.lower()) for n in json.loads(vocab.read_text())]
-    sets = [read_speech(bench, "librispeech", "spoken"), read_speech(bench, "earnings", "earnings")]
-    models = {speech.name: bench.store(speech.model).model() for speech in sets}
+    books = read_speech(bench, "librispeech", "spoken")
+    calls = read_speech(bench, "earnings", "earnings")
+    models = {speech.name: bench.store(speech.model).model() for speech in (books, calls)}
+    decoders = {name: lm.decoder(vocab) for name, lm in models.items()}
 
-    table(
-        "One thread", "Speech", "Decoder", "WER", "WER, second half", "CPU time", "lmstore's speed"
-    )
-    for speech in sets:
-        binary, decoder = (
-            str(bench.work / f"{speech.model}.bin"),
-            models[speech.name].decoder(vocab),
-        )
-        vocabulary = models[speech.name].store.sql("FROM vocabulary").word
-        words = [word for word in vocabulary if set(word) <= set(labels)]
-        ours = speech.error_rate(decoder.decode_batch(speech.matrices))
-        results = speech.race(
-            {
-                "lmstore": decoder.decode,
-                "ctc-beam-decoder": ctc_beam_decoder.build_ctcdecoder(labels, binary, words).decode,
-                "pyctcdecode": pyctcdecode.build_ctcdecoder(labels, binary, words).decode,
-                **Flashlight(binary, labels, words).as_accurate_as(ours, speech),
-            }
-        )
-        greedy = list(map(decoder.labels.greedy_text, speech.matrices))
-        row(speech.name, "each frame's best label", *error_rates(speech, greedy), "", "")
-        for name, (texts, spent) in results.items():
-            speed = "" if name == "lmstore" else times(spent / results["lmstore"][1])
-            row(speech.name, name, *error_rates(speech, texts), duration(spent), speed)
+    headings = "WER", "WER, second half", "CPU time", "lmstore's", "lmstore's speed"
+    table("One thread", "Speech", "Decoder", *headings)
+    # Each peer runs alone: beside the others' many small objects, ctc-beam-decoder slows by a third.
+    for speech in (books, calls):
+        decoder, inputs = decoders[speech.name], peer_inputs(bench, speech)
+        for name, decode in (("none", decoder.labels.greedy_text), ("lmstore", decoder.decode)):
+            row(speech.name, name, *error_rates(speech, speech.timed(decode)[0]), "", "", "")
+        for name, peer in (("ctc-beam-decoder", ctc_beam_decoder), ("pyctcdecode", pyctcdecode)):
+            against(speech, decoder.decode, name, peer.build_ctcdecoder(*inputs).decode)
+        against_flashlight(bench, speech, decoder.decode)
 
-    tuning(models, vocab, sets)
-    speech, lm, binary = sets[0], models["librispeech"], str(bench.work / "spoken.bin")
-    words = [word for word in lm.store.sql("FROM vocabulary").word if set(word) <= set(labels)]
-    peer = ctc_beam_decoder.build_ctcdecoder(labels, binary, words)
-    hot_words(lm, vocab, speech, lines(bench.data / "ctc" / "hotwords.txt"), peer)
-    interfaces(bench, lm, labels, speech, peer)
+    tuning(decoders[calls.name], calls)
+    inputs = peer_inputs(bench, books)
+    lm, peer = models[books.name], ctc_beam_decoder.build_ctcdecoder(*inputs)
+    hot_words(lm, vocab, books, lines(bench.data / "ctc" / "hotwords.txt"), peer)
+    interfaces(bench, lm, inputs[0], books, peer)
 
 
 def halves(speech: Speech) -> list[Speech]:
@@ -191,20 +205,16 @@ def error_rates(speech: Speech, texts: list[str]) -> list[str]:
     return [f"{speech.error_rate(texts):.2f}%", f"{second:.2f}%"]
 
 
-def tuning(models: dict[str, lmstore.Model], vocab: Any, sets: list[Speech]) -> None:
+def tuning(decoder: Any, speech: Speech) -> None:
     table(
         "Each half tuned on the other", "Speech", "WER", "Weights: LM, length, OOV", "Time to tune"
     )
-    for speech in sets:
-        decoder, parts = models[speech.name].decoder(vocab), halves(speech)
-        started = time.perf_counter()
-        tuned = [decoder.tune(part.matrices, part.references) for part in reversed(parts)]
-        spent = (time.perf_counter() - started) / 2
-        texts = [
-            t for d, part in zip(tuned, parts, strict=True) for t in d.decode_batch(part.matrices)
-        ]
-        weights = "; ".join(", ".join(f"{w:g}" for w in one.weights.values()) for one in tuned)
-        row(speech.name, f"{speech.error_rate(texts):.2f}%", weights, duration(spent))
+    parts, started = halves(speech), time.perf_counter()
+    tuned = [decoder.tune(part.matrices, part.references) for part in reversed(parts)]
+    spent = (time.perf_counter() - started) / 2
+    texts = [t for d, part in zip(tuned, parts, strict=True) for t in d.decode_batch(part.matrices)]
+    weights = "; ".join(", ".join(f"{w:g}" for w in one.weights.values()) for one in tuned)
+    row(speech.name, f"{speech.error_rate(texts):.2f}%", weights, duration(spent))
 
 
 def hot_words(lm: lmstore.Model, vocab: Any, speech: Speech, listed: list[str], peer: Any) -> None:
@@ -250,7 +260,7 @@ def interfaces(
         seconds(lambda: list(map(decoder.nbest, matrices))),
         seconds(lambda: list(map(peer.decode_beams, matrices)), 1),
     )
-    for name, copies in (("20 minutes", 1), ("10 hours", 30)):
+    for name, copies in (("20 minutes", 1), ("5 hours", 15)):
         np.savez(path := bench.work / "speech.npz", *matrices * copies)
         race(
             f"`lmstore decode`, whole process, {name} of speech",
