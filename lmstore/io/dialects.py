@@ -93,20 +93,19 @@ def find_header(start: str, name: str, kind: str | None, names: Sequence[str]) -
     """`names` are columns that the caller expects. By default that is `text`."""
     ends_in_cr = bool(re.match(r"[^\r\n]*\r(?!\n)", start))
     wanted, usual = names or [DEFAULT_COLUMN], "\t" if kind == "tsv" else ","
-    tables = {
-        s: _first_rows(start, Dialect(s, ends_in_cr=ends_in_cr))
-        for s in dict.fromkeys(usual + ",\t;|")
-    }
+    separators = [usual, *(s for s in ",\t;|" if s != usual and s in start)]
+    tables = {s: _first_rows(start, Dialect(s, ends_in_cr=ends_in_cr)) for s in separators}
     if not tables[usual]:
         return None
     # The earliest row wins, then one with a name, then the widest.
-    candidates = [
-        ((row.line, not has_name(row.cells, wanted), -len(row.cells)), separator, place)
-        for separator, rows in tables.items()
-        for place, row in enumerate(rows)
-        if has_name(row.cells, wanted)
-        or ((kind != "tsv" or separator == usual) and _is_wide(rows, place, wanted))
-    ]
+    candidates = []
+    for separator, rows in tables.items():
+        may_split = kind != "tsv" or separator == usual
+        for place, row in enumerate(rows):
+            is_named = has_name(row.cells, wanted)
+            if is_named or (may_split and len(row.cells) > 1 and _is_wide(rows, place, wanted)):
+                candidates.append(((row.line, not is_named, -len(row.cells)), separator, place))
+                break
     _, separator, place = min(candidates, key=lambda found: found[0], default=(0, usual, 0))
     rows = tables[separator]
     # A list of words may well have the word "text" further down.
@@ -142,10 +141,10 @@ def _first_rows(start: str, dialect: Dialect) -> list[_Row]:
 
 
 def _is_wide(rows: list[_Row], place: int, wanted: Sequence[str]) -> bool:
-    """Whether the row has several cells and as many as most rows, which a title has not."""
+    """Whether the row has as many cells as most rows, which a title has not."""
     cells, width = rows[place].cells, statistics.median_low(len(row.cells) for row in rows)
     # In a table of one column, a later row that splits is a text with a separator in it.
-    if len(cells) < max(width, 2) or (width == 1 and place > 0):
+    if len(cells) < width or (width == 1 and place > 0):
         return False
     # Directly above the names, a row with a number or a gap is a title too.
     below = rows[place + 1].cells if place + 1 < len(rows) else []
