@@ -26,6 +26,7 @@ from lmstore.errors import LmstoreError, UsageError
 _COMMANDS = (
     building.ingest,
     scoring.query,
+    scoring.bigrams,
     scoring.score,
     scoring.perplexity,
     scoring.surprisal,

@@ -6,8 +6,7 @@ from typer import Argument, Option
 
 import lmstore
 from lmstore.cli import options as o
-from lmstore.cli.explaining import print_explanation
-from lmstore.cli.printing import show, show_batches
+from lmstore.cli.printing import cell_text, show, show_batches
 from lmstore.cli.progress import progress_bar
 
 _TABLE_ROWS = 20
@@ -40,9 +39,22 @@ def query(
         if not explain:
             show(lm.query(text, limit or (_TABLE_ROWS if format == "table" else None)), format)
         elif format == "table":
-            print_explanation(lm.explain(text))
+            print(*map(cell_text, lm.explain(text).lines()), sep="\n")
         else:
             show(lm.explain(text).as_rows(), format)
+
+
+def bigrams(
+    words: Annotated[str, Argument(help="The words of the rows and the columns.")],
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    counts: Annotated[bool, Option("--counts", help="Show counts, not probabilities.")] = False,
+    format: o.Format = "table",
+) -> None:
+    """Tabulate each word's probability after each other, zeros included."""
+    with lmstore.open(db) as store:
+        show(store.model(model, lookup=lookup).bigrams_rows(words, counts=counts), format)
 
 
 def score(

@@ -56,6 +56,9 @@ def generate(
         float | None, Option(help="Draw from the likeliest words that hold this share.")
     ] = None,
     max_tokens: Annotated[int, Option(help="Stop a sentence after this many new tokens.")] = 100,
+    order: Annotated[
+        int | None, Option(help="Sample at this lower order: 1 ignores the words before.")
+    ] = None,
     format: o.Format = "table",
 ) -> None:
     """Sample sentences."""

@@ -97,6 +97,17 @@ class Model:
 
         return ngrams_starting_with(self.stored(), prefix, n, k)
 
+    def bigrams(self, words: Text, *, counts: bool = False) -> "pd.DataFrame":
+        """A table of these words: the probability, or count, of each column's after each row's."""
+        table = self.bigrams_rows(words, counts=counts)
+        return table.to_frame().set_index(table.columns[0]).rename_axis(index=None)
+
+    def bigrams_rows(self, words: Text, *, counts: bool = False) -> Rows:
+        """`bigrams` without pandas."""
+        from lmstore.analysis.bigrams import bigram_table
+
+        return bigram_table(self.stored(), words, counts)
+
     def answers_at_once(self, word: str, history: str) -> bool:
         """Whether this call of `prob` takes microseconds, so that async code can call it."""
         model = self.stored()
@@ -300,12 +311,14 @@ class Model:
         top_k: int | None = None,
         top_p: float | None = None,
         max_tokens: int = 100,
+        order: int | None = None,
     ) -> str:
         """Sample a sentence that starts with the prompt. The same seed gives the same sentence."""
         from lmstore.tasks.generation import Sampling, generate
 
         rng = seed if isinstance(seed, random.Random) else random.Random(seed)
-        return generate(self.stored(), prompt, Sampling(temperature, top_k, top_p, max_tokens), rng)
+        sampling = Sampling(temperature, top_k, top_p, max_tokens, order)
+        return generate(self.stored(), prompt, sampling, rng)
 
     def fill(
         self,

@@ -1,5 +1,6 @@
 """The examples in the README and the docs run, and print what they show."""
 
+import doctest
 import os
 import re
 import runpy
@@ -14,7 +15,7 @@ from support import ROOT
 import lmstore
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(console|python|sql)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(console|pycon|python|sql)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def run_console(block, monkeypatch):
@@ -27,6 +28,15 @@ def run_console(block, monkeypatch):
         )
         assert result.returncode == 0, result.stderr
         assert not shown or result.stdout.split() == shown.split(), command
+
+
+def run_session(block, names):
+    # A blank line would end the expected output.
+    lines = "\n".join(filter(None, block.splitlines()))
+    session = doctest.DocTestParser().get_doctest(lines, {}, "example", None, 0)
+    session.globs = names
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE)
+    assert not runner.run(session, clear_globs=False).failed
 
 
 @pytest.mark.parametrize(
@@ -43,6 +53,8 @@ def test_examples(page, example, tmp_path, monkeypatch):
     for language, block in BLOCK.findall(page.read_text("utf-8")):
         if language == "console":
             run_console(block, monkeypatch)
+        elif language == "pycon":
+            run_session(block, names)
         elif language == "python":
             exec(block, names)
         else:

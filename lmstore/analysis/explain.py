@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,14 @@ class Step:
     used: bool  # whether the factor depends on this order
     note: str
 
+    def lines(self) -> Iterator[str]:
+        for equation in self.equations:
+            yield f"{equation.symbol} = {equation.formula}"
+            value = f"{equation.value:.6g}"
+            yield f"    = {equation.arithmetic}" + f" = {value}" * (value != equation.arithmetic)
+        if self.note:
+            yield self.note
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -72,6 +81,27 @@ class Explanation:
     attested: bool
     first_unattested: str | None
     legend: dict[str, str]  # what each symbol in the steps that are used means
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self) -> Iterator[str]:
+        """The derivation for a reader with a calculator."""
+        for _, steps in groupby(self.steps, lambda step: step.factor):
+            # Each lower order is indented under the one that uses it.
+            for depth, step in enumerate(step for step in steps if step.used):
+                yield from ("  " * depth + line for line in step.lines())
+            yield ""
+        width = max(map(len, self.legend), default=0)
+        yield from (f"{symbol:<{width}}  {meaning}" for symbol, meaning in self.legend.items())
+        yield ""
+        factors = " * ".join(f"{factor.prob:.6g}" for factor in self.factors)
+        product = f"{factors} = " if len(self.factors) > 1 else ""
+        yield f"product = {product}{self.prob:.6g}, log10 = {self.log10_prob:.6g}"
+        if self.attested:
+            yield "Every n-gram is attested."
+        else:
+            yield f"Not every n-gram is attested. The first that is not: {self.first_unattested}"
 
     def as_rows(self) -> Rows:
         """A row per step, each with the verdict on the whole."""

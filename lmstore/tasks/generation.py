@@ -8,7 +8,7 @@ import numpy as np
 from lmstore.errors import UsageError
 from lmstore.runtime.arrays import Floats
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.settings import check_positive
+from lmstore.settings import check_order, check_positive
 from lmstore.tasks.prediction import best_positions
 from lmstore.text.symbols import BOS, EOS, EOS_ID
 
@@ -19,6 +19,7 @@ class Sampling:
     top_k: int | None = None
     top_p: float | None = None
     max_tokens: int = 100
+    order: int | None = None  # by default the model's
 
     def __post_init__(self) -> None:
         check_positive("--top-k", self.top_k)
@@ -48,11 +49,12 @@ def generate(model: StoredModel, prompt: str, sampling: Sampling, rng: random.Ra
     prompt = prompt.lstrip().removeprefix(BOS).lstrip()
     given = model.tokens(prompt)
     tokens = [BOS, *given]
+    order = model.order if sampling.order is None else check_order(sampling.order, model.order)
     for _ in range(sampling.max_tokens):
+        history = tokens[max(len(tokens) - order + 1, 0) :]
         # Leaving out the ids before </s> leaves out <unk> and <s>.
-        word = model.word_list[
-            EOS_ID + sampling.draw(model.lookup.distribution(tokens)[EOS_ID:], rng)
-        ]
+        drawn = sampling.draw(model.lookup.distribution(history)[EOS_ID:], rng)
+        word = model.word_list[EOS_ID + drawn]
         if word == EOS:
             break
         tokens.append(word)

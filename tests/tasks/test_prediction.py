@@ -123,6 +123,19 @@ def test_samples_follow_the_distribution(store):
     assert shares(temperature=0) == [1, 0, 0]
 
 
+def test_a_lower_order_samples_from_the_model_of_that_order(store):
+    lm = store.model(lookup="index")
+    for seed in range(5):
+        assert lm.generate(seed=seed, order=1) == store.model("unigrams").generate(seed=seed)
+        assert lm.generate(seed=seed, order=4) == lm.generate(seed=seed)
+    for prompt in SENTENCES[:20]:
+        word = lm.generate(prompt, order=2, temperature=0, max_tokens=1)[len(prompt) + 1 :]
+        assert (word or "</s>") == lm.next(prompt.split()[-1], 1).word[0]
+    for order in (0, 5):
+        with pytest.raises(lmstore.UsageError, match="from 1 to 4"):
+            lm.generate(order=order)
+
+
 def test_a_seed_repeats_its_text(example, cli):
     runs = [
         cli(
