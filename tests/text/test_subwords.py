@@ -240,3 +240,8 @@ def test_sql_through_python_takes_raw_text(store):
         (lm.score_sentence(TEXTS[0]), lm.prob("write", "I like to"))
     )
     assert (list(tokens), word) == (lm.tokenize(TEXTS[0]), lm.next(TEXTS[0]).word[0])
+
+
+def test_decoding_refuses_a_model_of_pieces(store):
+    with pytest.raises(lmstore.ModelError, match="needs a model of words"):
+        store.model().decoder(["<pad>", "|", "a"])

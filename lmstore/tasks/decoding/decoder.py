@@ -46,7 +46,7 @@ class Decoder:
         hotwords: HotwordSource,
         weights: Mapping[str, float | None],
     ) -> None:
-        if model.tokenizer.space_token:
+        if not model.tokenizer.yields_words:
             raise ModelError(
                 f"Decoding needs a model of words, but this store's tokenizer is {model.tokenizer}. "
                 "Ingest the text with --tokenizer words, even if the labels are letters or pieces."
