@@ -245,3 +245,19 @@ def test_sql_through_python_takes_raw_text(store):
 def test_decoding_refuses_a_model_of_pieces(store):
     with pytest.raises(lmstore.ModelError, match="needs a model of words"):
         store.model().decoder(["<pad>", "|", "a"])
+
+
+def test_decoding_needs_words(store):
+    with pytest.raises(lmstore.ModelError, match="needs a model of words"):
+        store.model().decoder(["<pad>", "|", *"abcdefghijklmnopqrstuvwxyz"])
+
+
+def test_kept_text_is_searched_by_words(files, make):
+    store = make(LINES, tokenizer=files / "sp.model", keep_text=True)
+    assert len(store.search("in the morning")) == " ".join(LINES).lower().count("in the morning")
+
+
+def test_lists_of_tokens_are_kept_as_text(make):
+    store = make([["I", "like", "books"], ["I", "like", "tea"]], keep_text=True)
+    assert list(store.sql("SELECT text FROM passages").text) == ["I like books", "I like tea"]
+    assert len(store.search("I like *")) == 2
