@@ -20,6 +20,7 @@ SUITES = (
     "subwords",
     "reading",
     "tasks",
+    "spelling",
     "corpus",
     "decoding",
     "serving",

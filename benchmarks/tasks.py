@@ -1,17 +1,11 @@
-"""Prediction, spelling, rescoring and filtering."""
+"""Prediction, rescoring and filtering."""
 
 import heapq
 import random
 import sys
-import time
 
-import numpy as np
 import pandas as pd
 from harness import Bench, command, lines, race, row, run, seconds, table, versus
-from peers import jamspell_for
-
-import lmstore
-from lmstore.tasks.spelling.pairs import read_pairs
 
 KENLM_FILTER = """
 import sys, kenlm, pyarrow as pa, pyarrow.parquet as pq
@@ -26,7 +20,7 @@ writer.close()
 
 
 def measure(bench: Bench) -> None:
-    for part in (prediction, filtering, spelling, rescoring):
+    for part in (prediction, filtering, rescoring):
         part(bench)
 
 
@@ -113,41 +107,6 @@ def filtering(bench: Bench) -> None:
     ranks = pd.read_parquet(output).perplexity.rank()[len(long) :]
     print(
         f"\nAUC against word-shuffled lines: {(ranks.mean() - (len(long) + 1) / 2) / len(long):.4f}."
-    )
-
-
-def spelling(bench: Bench) -> None:
-    corpus = bench.raw_texts()
-    path = bench.store("spelling", *corpus, "--prose", "--index").path
-    pairs = [
-        (a.lower(), b.lower())
-        for a, b in read_pairs(bench.data / "spelling" / "jfleg.tsv", "utf-8")
-    ]
-    noisy = [text for text, _ in pairs]
-    table("`spell` on `jfleg.tsv`, lower-cased", "Part", "Errors fixed", "Right tokens broken")
-    for name, part in (
-        ("First half, used to set the weights", pairs[:350]),
-        ("Second half", pairs[350:]),
-        ("All", pairs),
-    ):
-        found = lmstore.open(path).compare(part, task="spell").iloc[0]
-        row(name, f"{found.fixed:.1%}", f"{found.broken:.3%}")
-
-    def first_pass() -> float:
-        """With the model loaded, but no word's candidates known."""
-        lm = lmstore.open(path).model(lookup="index")
-        lm.spell("loadd")
-        started = time.perf_counter()
-        lm.spell(noisy)
-        return time.perf_counter() - started
-
-    peer = jamspell_for(bench, "jamspell-books", corpus)
-    versus("Spelling speed")
-    ours = float(np.median([first_pass() for _ in range(3)]))
-    race(
-        "All of `jfleg.tsv`, against JamSpell",
-        ours,
-        seconds(lambda: list(map(peer.FixFragment, noisy))),
     )
 
 

@@ -2,8 +2,9 @@
 
 import logging
 import random
+import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -114,6 +115,13 @@ def spell(
     alternatives: Annotated[
         int, Option(help="List up to this many corrections for each change.")
     ] = 1,
+    dictionary: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="A word list, or a Hunspell .dic file. Repeat it for several."),
+    ] = None,
+    min_prob: Annotated[
+        float, Option(metavar="P", help="Make only changes that are at least this probable.")
+    ] = 0.5,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",
     format: Annotated[
@@ -127,15 +135,15 @@ def spell(
         if tune:
             log.info("Learned from %d misspellings.", store.tune_spelling(tune, encoding=encoding))
         lm = store.model(model, lookup=lookup)
+        options: dict[str, Any] = {"dictionary": dictionary or (), "min_prob": min_prob}
+        options |= {"column": column, "encoding": encoding}
         if files and (format or alternatives != 1):
-            changes = lm.spell_change_batches(
-                files, alternatives=alternatives, column=column, encoding=encoding
-            )
+            changes = lm.spell_change_batches(files, alternatives=alternatives, **options)
             show_batches(changes, format or "table")
         elif files:
-            texts = lm.spell_stream(files, column=column, encoding=encoding)
-            for text in texts:
-                print(text or "", flush=True)  # the reader may wait for it before it sends more
+            for data in lm.spell_files(*files, **options):
+                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.flush()  # the reader may wait for it before it sends more
 
 
 def rescore(

@@ -353,36 +353,93 @@ class Model:
         return fill(self.stored(), text, choices, k)
 
     @overload
-    def spell(self, texts: str, *, column: str | None = ..., encoding: str = ...) -> str: ...  # type: ignore[overload-overlap]
+    def spell(  # type: ignore[overload-overlap]
+        self,
+        texts: str,
+        *,
+        dictionary: PathLike | Iterable[PathLike] = ...,
+        min_prob: float = ...,
+        column: str | None = ...,
+        encoding: str = ...,
+    ) -> str: ...
     @overload
     def spell(
-        self, texts: Texts, *, column: str | None = ..., encoding: str = ...
+        self,
+        texts: Texts,
+        *,
+        dictionary: PathLike | Iterable[PathLike] = ...,
+        min_prob: float = ...,
+        column: str | None = ...,
+        encoding: str = ...,
     ) -> list[str | None]: ...
-    def spell(self, texts: Texts, *, column: str | None = None, encoding: str = "utf-8") -> Any:
-        """Correct the spelling of a text, or of each of several. All else stays as it is."""
-        corrected = list(self.spell_stream(texts, column=column, encoding=encoding))
-        return corrected[0] if isinstance(texts, str) else corrected
+    def spell(
+        self,
+        texts: Texts,
+        *,
+        dictionary: PathLike | Iterable[PathLike] = (),
+        min_prob: float = 0.5,
+        column: str | None = None,
+        encoding: str = "utf-8",
+    ) -> Any:
+        """Correct the spelling of a text, or of a document's several texts. All else stays.
+
+        `dictionary` names word lists or Hunspell `.dic` files. A change needs `min_prob`.
+        """
+        stream = self.spell_stream(
+            texts, dictionary=dictionary, min_prob=min_prob, column=column, encoding=encoding
+        )
+        return next(stream) if isinstance(texts, str) else list(stream)
 
     def spell_stream(
-        self, texts: Texts, *, column: str | None = None, encoding: str = "utf-8"
+        self,
+        texts: Texts,
+        *,
+        dictionary: PathLike | Iterable[PathLike] = (),
+        min_prob: float = 0.5,
+        column: str | None = None,
+        encoding: str = "utf-8",
     ) -> Iterator[str | None]:
         """`spell` as a stream."""
+        from lmstore.tasks.spelling.corrector import Corrector
         from lmstore.tasks.spelling.streams import corrected_texts
 
-        return corrected_texts(self.stored(), texts, Reading(column, encoding))
+        corrector = Corrector(self.stored(), dictionary, min_prob)
+        return corrected_texts(corrector, texts, Reading(column, encoding))
+
+    def spell_files(
+        self,
+        *files: PathLike,
+        dictionary: PathLike | Iterable[PathLike] = (),
+        min_prob: float = 0.5,
+        column: str | None = None,
+        encoding: str = "utf-8",
+    ) -> Iterator[bytes]:
+        """The files' bytes with only the corrections changed, as the command prints them."""
+        from lmstore.tasks.spelling.corrector import Corrector
+        from lmstore.tasks.spelling.streams import corrected_files
+
+        corrector = Corrector(self.stored(), dictionary, min_prob)
+        return corrected_files(corrector, files, Reading(column, encoding))
 
     def spell_changes(
         self,
         texts: Texts,
         *,
         alternatives: int = 1,
+        dictionary: PathLike | Iterable[PathLike] = (),
+        min_prob: float = 0.5,
         column: str | None = None,
         encoding: str = "utf-8",
     ) -> "pd.DataFrame":
         """A row per change and alternative, with its text's `row` and its `start` and `end`."""
         batches = list(
             self.spell_change_batches(
-                texts, alternatives=alternatives, column=column, encoding=encoding
+                texts,
+                alternatives=alternatives,
+                dictionary=dictionary,
+                min_prob=min_prob,
+                column=column,
+                encoding=encoding,
             )
         )
         return Rows(batches[0].columns, [row for batch in batches for row in batch.rows]).to_frame()
@@ -392,13 +449,17 @@ class Model:
         texts: Texts,
         *,
         alternatives: int = 1,
+        dictionary: PathLike | Iterable[PathLike] = (),
+        min_prob: float = 0.5,
         column: str | None = None,
         encoding: str = "utf-8",
     ) -> Iterator[Rows]:
         """`spell_changes` as a stream."""
+        from lmstore.tasks.spelling.corrector import Corrector
         from lmstore.tasks.spelling.streams import change_rows
 
-        return change_rows(self.stored(), texts, Reading(column, encoding), alternatives)
+        corrector = Corrector(self.stored(), dictionary, min_prob)
+        return change_rows(corrector, texts, Reading(column, encoding), alternatives)
 
     def rescore(
         self,

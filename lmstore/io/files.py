@@ -96,6 +96,16 @@ def read_as_it_comes(path: Path, encoding: str, size: int) -> Blocks:
     return _decoded(_read_bytes(path, size, eager=True), display_name(path), encoding)
 
 
+def read_verbatim(path: Path, encoding: str, size: int) -> tuple[bytes, str, Blocks]:
+    """For writing the file back: its byte-order mark or b"", its encoding, and its blocks."""
+    chunks = _read_bytes(path, size, eager=True)
+    first = list(islice(chunks, 1))
+    head = first[0][0] if first else b""
+    mark = next(filter(head.startswith, _BYTE_ORDER_MARKS), b"")
+    blocks = _decoded(chain(first, chunks), display_name(path), encoding)
+    return mark, encoding_of(head, encoding), blocks
+
+
 def with_lf(blocks: Blocks) -> Blocks:
     for block, is_awaited in blocks:
         if b"\r" in block.utf8:

@@ -1,111 +1,192 @@
-"""What each typed word may have been meant as, and the log10 odds against that slip.
-
-The channel's weights are a logistic regression on learners' English. They are coarse enough to
-serve for other languages.
-"""
+"""What each typed word may have been meant as, with the evidence that needs no context."""
 
 import math
+from collections.abc import Callable
+from functools import lru_cache, partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from rapidfuzz.distance import OSA
 
-from lmstore.runtime.arrays import strings_of
+from lmstore.runtime.arrays import Array, Floats, strings_of
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.scoring.unknown import SpellingModel
+from lmstore.tasks.spelling.dictionaries import Dictionary, Versions
 from lmstore.tasks.spelling.errors import ErrorModel
+from lmstore.tasks.spelling.evidence import COMMON, RARE, UNKNOWN, OfChange, OfTyped
+from lmstore.tasks.spelling.letters import LONGEST_WORD
 from lmstore.tasks.spelling.lexicon import Lexicon
+from lmstore.tasks.spelling.morphology import Morphology
 
-# A model from another domain is too sure of itself, so its evidence counts for less than 1.
-LM_WEIGHT = 0.67
-# Against changing what may be a name: in lower case, capitalized first, or in mid-sentence.
-NAME_COSTS = (0.0, 0.5, 5.0)
-
-# By the kind of word that was typed: the cost of doubting it, and the weight of the edits' cost.
-_UNKNOWN, _RARE, _COMMON = (-1.1, 0.95), (1.95, 0.95), (2.75, 0.45)
-_PER_LOG10_LENGTH = -2.6  # a long word has more room for slips
-_PER_LOG10_SPELLING = 0.28  # an unknown word that is spelled like the known ones may well be right
-_PLURAL_OF_KNOWN = 0.7
-_FURTHER_EDIT = 2.5
-_OTHER_ENDING = 0.65  # a word's ending is more often grammar than a slip
-_SPACE_EDIT = 2.5
-
-_MOST_CANDIDATES = 16
+# The first cut, by frequency and edits alone, keeps so many candidates for each kind of word.
+_MOST_CANDIDATES = {UNKNOWN: 16, RARE: 8, COMMON: 6}
+_FREQUENCY_WEIGHT, _FURTHER_EDIT = 0.67, 1.5
 # Context hardly ever makes up for more than this.
 _HOPELESS = 4.0
-_CACHED_WORDS = 200_000
+# A rare word is taken for a misspelling of a neighbour that is so many times as frequent.
+_OVERSHADOWED = 50
+# Unless a rule of this strength makes the one from the other, as with a rare plural.
+_REGULAR = 2
+_CACHED_WORDS = 50_000
+_CACHED_DICTIONARIES = 4
 
 
 class Candidate(NamedTuple):
     spelling: str  # one word, or two with a space
-    cost: float
+    evidence: OfChange
+
+
+class Doubt(NamedTuple):
+    kind: int
+    evidence: OfTyped
+    candidates: list[Candidate]
 
 
 class Candidates:
-    def __init__(self, model: StoredModel) -> None:
-        self.lexicon = Lexicon(model)
-        self._errors = ErrorModel(self.lexicon.spellings, model.snapshot.catalog.spelling)
+    def __init__(self, model: StoredModel, dictionaries: Versions) -> None:
+        self._dictionary = Dictionary(dictionaries)
+        self.lexicon = lexicon = Lexicon(model, self._dictionary)
+        self._errors = ErrorModel(lexicon.spellings, model.snapshot.catalog.spelling)
         self._shares = model.derive(SpellingModel)
-        self._cache: dict[str, list[Candidate]] = {}
+        self._morphology = Morphology(lexicon.spellings)
+        self._cache: dict[str, Doubt] = {}
 
-    def of(self, spellings: set[str]) -> dict[str, list[Candidate]]:
-        """A candidate's cost is what the context must gain for it to replace the typed word."""
+    def of(self, spellings: set[str]) -> dict[str, Doubt]:
         cache = self._cache = self._cache if len(self._cache) < _CACHED_WORDS else {}
         if new := sorted(spelling for spelling in spellings if spelling not in cache):
             cache.update(self._find(new))
         return cache
 
-    def _find(self, spellings: list[str]) -> dict[str, list[Candidate]]:
-        lexicon = self.lexicon
-        owners, meant, distances = lexicon.neighbours(spellings)
+    def _find(self, spellings: list[str]) -> dict[str, Doubt]:
         shares = self._shares.log10_shares(strings_of(spellings)).tolist()
-        doubts, weights = np.array(list(map(self._doubt, spellings, shares))).T
-        costs = doubts[owners] + weights[owners] * self._errors.costs(spellings, owners, meant)
-        costs += _FURTHER_EDIT * (distances - 1)
-        # Without context, as a first cut.
-        promise = LM_WEIGHT * np.log10(np.maximum(lexicon.frequencies[meant], 1e-12)) - costs
-        ranked = np.lexsort((-promise, owners))
-        firsts = np.searchsorted(owners, owners)
-        is_near_best = promise[ranked] > promise[ranked[firsts]] - _HOPELESS
-        kept = ranked[is_near_best & (np.arange(len(ranked)) - firsts < _MOST_CANDIDATES)]
-        found = {
-            spelling: [Candidate(two, doubt + _SPACE_EDIT) for two in self._splits(spelling)]
-            for spelling, doubt in zip(spellings, doubts.tolist(), strict=True)
-        }
-        for owner, number, cost in zip(
-            *(a[kept].tolist() for a in (owners, meant, costs)), strict=True
-        ):
-            typed, word = spellings[owner], lexicon.spellings[number]
-            differs_at_end = word.startswith(typed) or typed.startswith(word)
-            found[typed].append(Candidate(word, cost + _OTHER_ENDING * differs_at_end))
+        found = {}
+        for typed, share, near in zip(spellings, shares, self._nearest(spellings), strict=True):
+            kind = self._kind(typed)
+            candidates = [self._respelling(typed, kind, *word) for word in near]
+            if kind != COMMON:
+                candidates += [self._respacing(*two) for two in self._splits(typed)]
+            # The corpus says nothing of where a word belongs that only the dictionary has.
+            if kind == UNKNOWN and typed in self._dictionary:
+                kind, candidates = RARE, []
+            elif self.lexicon.has_foreign_accent(typed):
+                candidates = [c for c in candidates if self.lexicon.has_foreign_accent(c.spelling)]
+            found[typed] = Doubt(kind, self._evidence(typed, kind, share), candidates)
         return found
 
-    def _doubt(self, spelling: str, log10_share: float = 0) -> tuple[float, float]:
-        """The cost of taking the typed word for a slip at all, and the weight of its edits."""
-        lexicon = self.lexicon
-        if spelling in lexicon.usual_ids:
-            cost, weight = _COMMON if lexicon.is_common(spelling) else _RARE
-        else:
-            cost, weight = _UNKNOWN
-            cost += LM_WEIGHT * lexicon.log10_unknown_boost + _PER_LOG10_SPELLING * log10_share
-            cost += _PLURAL_OF_KNOWN * (
-                spelling.endswith("s") and spelling[:-1].removesuffix("'") in lexicon.numbers
-            )
-        return cost + _PER_LOG10_LENGTH * math.log10(len(spelling)), weight
+    def _kind(self, spelling: str) -> int:
+        if spelling not in self.lexicon.usual_ids:
+            return UNKNOWN
+        return COMMON if self.lexicon.is_common(spelling) else RARE
 
-    def _splits(self, spelling: str) -> list[str]:
-        is_common, known = self.lexicon.is_common, self.lexicon.numbers
-        if is_common(spelling):
-            return []
+    def _evidence(self, typed: str, kind: int, log10_share: float) -> OfTyped:
+        lexicon, forms = self.lexicon, self._morphology
+        length, frequency = math.log10(len(typed)), lexicon.log10_frequency(typed)
+        if kind == COMMON:
+            return OfTyped(length, frequency)
+        if typed not in lexicon.usual_ids:
+            frequency = 0
+        return OfTyped(
+            length,
+            frequency,
+            log10_share,
+            forms.inflection(typed),
+            forms.prefixation(typed),
+            forms.composition(typed),
+            typed in self._dictionary,
+            lexicon.absence(typed),
+        )
+
+    def _nearest(self, spellings: list[str]) -> list[list[tuple[str, int, float]]]:
+        """For each spelling, the likeliest words with their number of edits and those edits' cost."""
+        lexicon = self.lexicon
+        owners, numbers, edits = lexicon.neighbours(spellings)
+        words, frequencies = lexicon.spelling_array[numbers], lexicon.log10_frequencies[numbers]
+        if forms := [
+            (owner, form)
+            for owner, typed in enumerate(spellings)
+            if self._kind(typed) == UNKNOWN and typed not in self._dictionary
+            for form in self._dictionary.forms_near(typed, lexicon.alphabet)
+            if form not in lexicon.numbers and 1 < len(form) <= LONGEST_WORD
+        ]:
+            owners = np.r_[owners, [owner for owner, _ in forms]]
+            words = np.r_[words, np.array([form for _, form in forms], object)]
+            edits = np.r_[edits, np.ones(len(forms), np.int64)]
+            frequencies = np.r_[frequencies, np.full(len(forms), lexicon.log10_unseen)]
+        costs = self._errors.costs(spellings, owners, words.tolist())
+        promise = _FREQUENCY_WEIGHT * frequencies - costs - _FURTHER_EDIT * edits
+        most = np.array([_MOST_CANDIDATES[self._kind(typed)] for typed in spellings])
+        kept = _best(owners, promise, most)
+        rows = list(zip(*(a[kept].tolist() for a in (words, edits, costs)), strict=True))
+        bounds = np.searchsorted(owners[kept], np.arange(len(spellings) + 1)).tolist()
+        return [self._without_misspellings(rows[a:b]) for a, b in pairwise(bounds)]
+
+    def _without_misspellings(
+        self, near: list[tuple[str, int, float]]
+    ) -> list[tuple[str, int, float]]:
+        """The corpus has slips of its own. One that is rare, beside its right form, is no target."""
+        lexicon = self.lexicon
+
+        def is_misspelling(word: str) -> bool:
+            if not lexicon.is_barely_seen(word) or word in self._dictionary:
+                return False
+            bar = lexicon.log10_frequency(word) + math.log10(_OVERSHADOWED)
+            return any(
+                OSA.distance(word, other) == 1
+                and lexicon.log10_frequency(other) >= bar
+                and not self._morphology.alternation(word, other) > _REGULAR
+                for other, _, _ in near
+            )
+
+        return [row for row in near if not is_misspelling(row[0])]
+
+    def _respelling(self, typed: str, kind: int, word: str, edits: int, cost: float) -> Candidate:
+        evidence = OfChange(
+            self.lexicon.log10_frequency(word),
+            cost,
+            edits - 1,
+            (edits - 1) / len(typed),
+            word.startswith(typed) or typed.startswith(word),
+            self._morphology.alternation(typed, word),
+            self.lexicon.absence(word),
+            self.lexicon.rarity(word),
+        )
+        return Candidate(word, evidence)
+
+    def _respacing(self, *words: str) -> Candidate:
+        frequency = min(map(self.lexicon.log10_frequency, words))
+        evidence = OfChange(
+            frequency,
+            rarity=max(map(self.lexicon.rarity, words)),
+            split=len(words) - 1,
+            joined=len(words) == 1,
+        )
+        return Candidate(" ".join(words), evidence)
+
+    def _splits(self, spelling: str) -> list[tuple[str, str]]:
+        lexicon = self.lexicon
         halves = ((spelling[:i], spelling[i:]) for i in range(1, len(spelling)))
         return [
-            f"{a} {b}"
+            (a, b)
             for a, b in halves
-            if a in known and b in known and (is_common(a) or is_common(b))
+            if a in lexicon.numbers and b in lexicon.numbers and any(map(lexicon.is_common, (a, b)))
         ]
 
     def joining(self, first: str, second: str) -> Candidate | None:
         """The two typed words as one."""
-        if first + second not in self.lexicon.numbers:
-            return None
-        doubt = min(self._doubt(first)[0], self._doubt(second)[0])
-        return Candidate(first + second, doubt + _SPACE_EDIT)
+        joined = first + second
+        is_word = joined in self.lexicon.numbers and joined in self.lexicon.usual_ids
+        return self._respacing(joined) if is_word else None
+
+
+def _best(owners: Array, promise: Floats, most: Array) -> Array:
+    """The rows of each owner's most promising candidates, by owner."""
+    ranked = np.lexsort((-promise, owners))
+    owners, promise = owners[ranked], promise[ranked]
+    firsts = np.searchsorted(owners, owners)
+    is_near_best = promise > promise[firsts] - _HOPELESS
+    return ranked[is_near_best & (np.arange(len(ranked)) - firsts < most[owners])]
+
+
+def candidates_by_dictionary(model: StoredModel) -> Callable[[Versions], Candidates]:
+    return lru_cache(_CACHED_DICTIONARIES)(partial(Candidates, model))

@@ -1,207 +1,123 @@
 """Choose among the candidates in context: argmax over w of p(w in its sentence) p(typed | w).
 
-Every candidate of a batch is scored in one call, in a window of its neighbours. The clearest
-change in each neighbourhood is made, and the words around it are then looked at again.
+Every candidate of a batch is scored in one call, in a window of its neighbours. These scores show
+how error-prone the writer is, which shifts them all. The clearest change in each neighbourhood is
+made, and the words around it are then looked at again.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from lmstore.errors import ModelError
-from lmstore.runtime.arrays import Array, Floats, offsets_of
+from lmstore.errors import ModelError, UsageError
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.tasks.spelling.candidates import LM_WEIGHT, NAME_COSTS, Candidate, Candidates
-from lmstore.tasks.spelling.segments import CHUNK, Piece, cut_chunk, in_style_of
-from lmstore.text.symbols import BOS_ID, BOUNDARY_ID, EOS_ID
+from lmstore.settings import PathLike
+from lmstore.tasks.spelling.candidates import candidates_by_dictionary
+from lmstore.tasks.spelling.dictionaries import versions_of
+from lmstore.tasks.spelling.letters import in_style_of
+from lmstore.tasks.spelling.options import NONE, WIDEST_CONTEXT, Options, Tokens
+from lmstore.tasks.spelling.segments import Line, Prose
+from lmstore.tasks.spelling.writer import Writer
 
-_NONE = -2  # in place of a second word, or of a word that was joined to the one before
+# A token has a dozen candidates, each with a window of its own.
+BATCH_CHARACTERS = 2**17
 _ROUNDS = 4
-_WIDEST_CONTEXT = 4
-_LOWEST_LOG10 = -30  # stands for a probability of 0
-_SENTENCE_STARTS = frozenset(".!?:\"“‘'(")
+_HIGHEST_LOG10_ODDS = 30
+
+# Best first, with their probabilities among the candidates and the typed word.
+Corrections = list[tuple[str, float]]
 
 
 class Change(NamedTuple):
     start: int
     end: int
-    # Best first, with their probabilities among the candidates and the typed word.
-    corrections: list[tuple[str, float]]
+    corrections: Corrections
 
 
-class _Tokens:
-    """A batch's tokens in a row, with markers around each line."""
+class Corrector:
+    """It reads one document at a time, and judges each text by all that it has read of it."""
 
-    def __init__(self, texts: list[str], candidates: Candidates) -> None:
-        self.tokens: list[str] = []
-        self.places: list[tuple[int, int, int]] = []  # the text, and the span in it
-        self.editable: list[int] = []
-        ids: list[int] = []
-        cut: dict[str, list[tuple[Piece, int]]] = {}
-        lexicon = candidates.lexicon
+    def __init__(
+        self,
+        model: StoredModel,
+        dictionary: PathLike | Iterable[PathLike] = (),
+        min_prob: float = 0.5,
+    ) -> None:
+        if not model.tokenizer.yields_words:
+            raise ModelError("Spelling needs a vocabulary of words. Ingest with --tokenizer words.")
+        if not 0 < min_prob <= 1:
+            raise UsageError(f"--min-prob must be above 0 and at most 1, not {min_prob}.")
+        self._model, self._min_prob = model, min_prob
+        self._candidates = model.derive(candidates_by_dictionary)(versions_of(dictionary))
+        self.start_document()
 
-        def mark(marker: int) -> None:
-            ids.append(marker)
-            self.tokens.append(".")
-            self.places.append((-1, 0, 0))
+    def start_document(self) -> None:
+        self._writer, self._prose = Writer(self._candidates.lexicon), Prose()
 
-        for row, text in enumerate(texts):
-            offset = 0
-            for line in text.replace("\r", "\n").split("\n"):
-                mark(BOS_ID)
-                for match in CHUNK.finditer(line):
-                    chunk, at = match[0], offset + match.start()
-                    if chunk not in cut:
-                        cut[chunk] = [
-                            (p, lexicon.id_of(p.token)) for p in cut_chunk(chunk, lexicon)
-                        ]
-                    for (start, end, token, editable), word_id in cut[chunk]:
-                        if editable:
-                            self.editable.append(len(ids))
-                        ids.append(word_id)
-                        self.tokens.append(token)
-                        self.places.append((row, at + start, at + end))
-                mark(EOS_ID)
-                offset += len(line) + 1
-        self.ids = np.column_stack([ids, np.full(len(ids), _NONE)]).astype(np.int32)
+    def changes(self, texts: list[str]) -> list[list[Change]]:
+        """For each of the document's next texts, its changes from left to right."""
+        changes: list[list[Change]] = [[] for _ in texts]
+        for lines in _batches(self._prose.lines(texts)):
+            batch = Tokens(lines, self._candidates.lexicon)
+            for first, last, corrections in self._decide(batch) if len(batch.editable) else ():
+                row = lines[batch.lines[first]].row
+                start, end = int(batch.starts[first]), int(batch.ends[last])
+                styled = [(in_style_of(texts[row][start:end], s), p) for s, p in corrections]
+                changes[row].append(Change(start, end, styled))
+        return [sorted(some) for some in changes]
 
-
-@dataclass(frozen=True)
-class _Options:
-    """A row per candidate, in the order of their positions."""
-
-    positions: Array
-    replaced: Array  # how many typed words it stands for
-    ids: Array  # two columns
-    costs: Floats
-    spellings: Array
-
-
-def _options(batch: _Tokens, texts: list[str], candidates: Candidates) -> _Options:
-    tokens, id_of = batch.tokens, candidates.lexicon.id_of
-    found = candidates.of({tokens[i].lower() for i in batch.editable})
-    table: list[tuple[int, int, int, float, str]] = []
-    runs: dict[str, tuple[int, int]] = {}
-
-    def add(typed: str, replaced: int, options: list[Candidate]) -> tuple[int, int]:
-        for spelling, cost in options:
-            first, _, second = in_style_of(typed, spelling).partition(" ")
-            table.append(
-                (replaced, id_of(first), id_of(second) if second else _NONE, cost, spelling)
-            )
-        return len(table) - len(options), len(options)
-
-    chosen, editable = [], set(batch.editable)
-    for i in batch.editable:
-        token = tokens[i]
-        if token not in runs:
-            runs[token] = add(token, 1, found[token.lower()])
-        # A capital says less at the start of a sentence.
-        is_capitalized = token[0].isupper() and not token.isupper()
-        capital = is_capitalized * (1 if tokens[i - 1] in _SENTENCE_STARTS else 2)
-        chosen.append((i, *runs[token], capital))
-        if i + 1 in editable and (
-            joined := candidates.joining(token.lower(), tokens[i + 1].lower())
-        ):
-            row, _, end = batch.places[i]
-            if texts[row][end : batch.places[i + 1][1]] == " ":
-                chosen.append((i, *add(token, 2, [joined]), capital))
-    positions, firsts, sizes, capitals = np.array(chosen, np.int64).reshape(-1, 4).T
-    rows = np.arange(sizes.sum()) + np.repeat(firsts - offsets_of(sizes)[:-1], sizes)
-    numbers = np.array([row[:4] for row in table]).reshape(-1, 4)[rows]
-    return _Options(
-        np.repeat(positions, sizes),
-        numbers[:, 0].astype(np.int64),
-        numbers[:, 1:3].astype(np.int32),
-        numbers[:, 3] + np.repeat(np.take(NAME_COSTS, capitals), sizes),
-        np.array([row[4] for row in table], object)[rows],
-    )
+    def _decide(self, batch: Tokens) -> Iterator[tuple[int, int, Corrections]]:
+        options = Options(batch, self._candidates, self._writer)
+        size, positions, lasts = len(batch.ids), options.positions, options.lasts
+        settled, due, by_writer = np.zeros(size, bool), np.ones(size, bool), None
+        odds = np.zeros(len(positions))
+        for _ in range(_ROUNDS):
+            is_open = ~settled[positions] & ~settled[lasts]
+            rows = np.flatnonzero(due[positions] & is_open)
+            log10_odds = options.log10_odds(self._model, rows) if len(rows) else np.empty(0)
+            odds[rows] = 10 ** np.minimum(log10_odds, _HIGHEST_LOG10_ODDS)
+            if by_writer is None:
+                totals = np.bincount(options.owners, odds, len(options.words)).astype(float)
+                by_writer = self._writer.odds_factors(
+                    batch.lines[options.words],
+                    totals,
+                    options.repeats,
+                    options.word_kinds,
+                    options.is_capital,
+                )
+            shifted = odds * by_writer[options.owners] * is_open
+            probs = shifted / (1 + np.bincount(positions, shifted, size))[positions]
+            best, passing = np.zeros(size), probs >= self._min_prob
+            np.maximum.at(best, positions[passing], shifted[passing])
+            clearest = np.flatnonzero((best > 0) & (best == maximum_filter1d(best, 5)))
+            if not len(clearest):
+                return
+            cuts = np.searchsorted(positions, [clearest, clearest + 1])
+            for position, first, end in zip(clearest.tolist(), *cuts.tolist(), strict=True):
+                ranked = first + np.argsort(-probs[first:end], kind="stable")
+                last = int(lasts[ranked[0]])
+                if settled[position : last + 1].any():
+                    continue
+                rivals = ranked[lasts[ranked] == last].tolist()
+                yield position, last, [(options.spelling(r), float(probs[r])) for r in rivals]
+                batch.ids[last], settled[position : last + 1] = NONE, True
+                batch.ids[position] = options.ids[ranked[0]]
+            due = maximum_filter1d(best, 2 * WIDEST_CONTEXT + 1) > 0
 
 
-def _gains(model: StoredModel, ids: Array, options: _Options, rows: Array) -> Floats:
-    """The log10 odds of each of these candidates against what was typed."""
-    width = min(model.order - 1, _WIDEST_CONTEXT)
-    padding = np.full(width + 2, BOUNDARY_ID, np.int32)
-    stream = np.concatenate([padding, ids[ids != _NONE], padding])
-    starts = offsets_of((ids != _NONE).sum(axis=1))[options.positions[rows]] + len(padding)
-    replaced = options.replaced[rows]
-    # The typed words are scored like a candidate, once for all candidates of the same span.
-    spans, owners = np.unique(starts * 2 + replaced - 1, return_inverse=True)
-    typed = np.column_stack(
-        [stream[spans // 2], np.where(spans % 2, stream[spans // 2 + 1], _NONE)]
-    )
-    starts, replaced = np.r_[starts, spans // 2], np.r_[replaced, spans % 2 + 1]
-    steps = np.arange(width)
-    windows = np.column_stack(
-        [
-            np.full(len(starts), BOUNDARY_ID, np.int32),
-            stream[starts[:, None] - width + steps],
-            np.concatenate([options.ids[rows], typed]),
-            stream[(starts + replaced)[:, None] + steps],
-        ]
-    )
-    present = windows != _NONE
-    values = np.zeros(windows.shape)
-    values[present] = model.lookup.walk(windows[present])[0]
-    is_scored = (windows != BOS_ID) & (windows != BOUNDARY_ID)
-    scores = np.where(is_scored, np.maximum(values, _LOWEST_LOG10), 0)[:, width + 1 :].sum(axis=1)
-    return LM_WEIGHT * (scores[: len(rows)] - scores[len(rows) :][owners]) - options.costs[rows]  # type: ignore[no-any-return]
-
-
-def find_changes(model: StoredModel, texts: list[str], alternatives: int = 1) -> list[list[Change]]:
-    """For each text, its changes from left to right."""
-    if not model.tokenizer.yields_words:
-        raise ModelError("Spelling needs a vocabulary of words. Ingest with --tokenizer words.")
-    candidates = model.derive(Candidates)
-    batch = _Tokens(texts, candidates)
-    changes: list[list[Change]] = [[] for _ in texts]
-    if batch.editable:
-        for position, last, corrections in _decide(
-            model, batch, _options(batch, texts, candidates)
-        ):
-            (row, start, _), end = batch.places[position], batch.places[last][2]
-            styled = [
-                (in_style_of(texts[row][start:end], s), p) for s, p in corrections[:alternatives]
-            ]
-            changes[row].append(Change(start, end, styled))
-    return [sorted(some) for some in changes]
-
-
-def _decide(
-    model: StoredModel, batch: _Tokens, options: _Options
-) -> Iterator[tuple[int, int, list[tuple[str, float]]]]:
-    ids, positions = batch.ids, options.positions
-    lasts = positions + options.replaced - 1
-    settled, due = np.zeros(len(ids), bool), np.ones(len(ids), bool)
-    for _ in range(_ROUNDS):
-        rows = np.flatnonzero(due[positions] & ~settled[positions] & ~settled[lasts])
-        if not len(rows):
-            return
-        gains = _gains(model, ids, options, rows)
-        best = np.zeros(len(ids))
-        np.maximum.at(best, positions[rows], gains)
-        clearest = np.flatnonzero((best > 0) & (best == maximum_filter1d(best, 5)))
-        cuts = np.searchsorted(positions[rows], np.r_[clearest, clearest + 1]).reshape(2, -1)
-        for position, first, end in zip(clearest.tolist(), *cuts.tolist(), strict=True):
-            ranked = first + np.argsort(-gains[first:end], kind="stable")
-            winner = rows[ranked[0]]
-            last = int(lasts[winner])
-            if settled[position : last + 1].any():
-                continue
-            ranked = ranked[lasts[rows[ranked]] == last]
-            odds = 10 ** (gains[ranked] - best[position])
-            probs = odds / (odds.sum() + 10 ** -best[position])
-            yield (
-                position,
-                last,
-                list(zip(options.spellings[rows[ranked]], probs.tolist(), strict=True)),
-            )
-            ids[last], settled[position : last + 1] = _NONE, True
-            ids[position] = options.ids[winner]
-        due = maximum_filter1d(best, 2 * _WIDEST_CONTEXT + 1) > 0
+def _batches(lines: Iterator[Line]) -> Iterator[list[Line]]:
+    batch, size = [], 0
+    for line in lines:
+        batch.append(line)
+        size += len(line.prose) + 1
+        # With room to spare, so that what a reader gives as one batch stays one.
+        if size > 2 * BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def corrected(text: str, changes: list[Change]) -> str:

@@ -15,7 +15,7 @@ from rapidfuzz.distance import OSA, Levenshtein
 
 from lmstore.runtime.arrays import Array, Floats, offsets_of
 from lmstore.runtime.compiling import kernel
-from lmstore.tasks.spelling.lexicon import LONGEST_WORD
+from lmstore.tasks.spelling.letters import LONGEST_WORD
 
 REPLACE, DROP, ADD, SWAP = range(4)
 _START = "^"
@@ -106,7 +106,6 @@ class ErrorModel:
         )
         if learned:
             self._refine(learned, {letter: i for i, letter in enumerate(alphabet)})
-        self._words = self._encode(spellings)
 
     def _refine(self, learned: dict[str, Any], places: dict[str, int]) -> None:
         edits, chances = np.zeros_like(self._costs), np.zeros_like(self._costs)
@@ -130,15 +129,14 @@ class ErrorModel:
         starts = offsets_of(np.fromiter(map(len, words), np.int64, len(words)))
         return codes, np.where(self._codes[places] == codes, places, 0), starts
 
-    def costs(self, typed: list[str], owners: Array, meant: Array) -> Floats:
-        """For each pair, the cost of `typed[owner]` where the spelling numbered `meant` was meant."""
+    def costs(self, typed: list[str], owners: Array, meant: list[str]) -> Floats:
+        """For each pair, the cost of `typed[owner]` where the word in `meant` was meant."""
         found = np.empty(len(owners))
         _align(
             found,
             owners,
             *self._encode(typed),
-            meant,
-            *self._words,
+            *self._encode(meant),
             self._costs,
             self._start,
             _COSTS["first letter"],
@@ -153,7 +151,6 @@ def _align(
     typed_codes: Array,
     typed_places: Array,
     typed_starts: Array,
-    meant: Array,
     codes: Array,
     places: Array,
     starts: Array,
@@ -164,8 +161,8 @@ def _align(
     """The cheapest edits, by the recurrence of the optimal string alignment distance."""
     table = np.zeros((LONGEST_WORD + 1, LONGEST_WORD + 1))
     for pair in range(len(found)):
-        a, b = starts[meant[pair]] - 1, typed_starts[owners[pair]] - 1
-        rows, columns = starts[meant[pair] + 1] - a, typed_starts[owners[pair] + 1] - b
+        a, b = starts[pair] - 1, typed_starts[owners[pair]] - 1
+        rows, columns = starts[pair + 1] - a, typed_starts[owners[pair] + 1] - b
         for i in range(rows):
             letter = places[a + i] if i else start_place
             before = places[a + i - 1] if i > 1 else start_place

@@ -1,6 +1,8 @@
 """The words that a correction may be, and those of them that lie near a typed word."""
 
+import math
 import unicodedata
+from collections import Counter
 from functools import cache
 from itertools import product
 
@@ -12,27 +14,29 @@ from lmstore.ngrams.trie import row_blocks
 from lmstore.runtime.arrays import Array, to_numpy
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.scoring.unknown import UNKNOWN_RATE, log10_class_boost
+from lmstore.tasks.spelling.dictionaries import Dictionary
+from lmstore.tasks.spelling.letters import LONGEST_WORD, folded, is_word
 from lmstore.text.symbols import EOS_ID, UNK_ID
 
-LONGEST_WORD = 30
 # A word at least this frequent is only ever mistaken for a word one edit away that is so too.
 _COMMON = 2e-6
 # A single letter that is rarer than this is an initial or a label, not a word.
 _COMMON_LETTER = 1e-3
+# Below this frequency, more and more of a corpus's words are its own misspellings.
+_LOG10_ESTABLISHED = -6.5
 _MOST_WORDS = 300_000
+# A word is barely seen if it is at most so many times as frequent as the rarest.
+_BARELY_SEEN = 5.5
+# The alphabet and a dictionary's coverage are judged by so many of the most frequent words.
+_SAMPLE = 2000
+_MOST_LETTERS = 70
 _CELLS_AT_ONCE = 2**24
 
 
-def is_word(token: str) -> bool:
-    return token.isalpha() or (
-        token[0].isalpha() and all(c == "'" or unicodedata.category(c)[0] in "LM" for c in token)
-    )
-
-
 class Lexicon:
-    """Spellings are in lower case, and numbered from the most frequent down."""
+    """Spellings are in lower case, and numbered from the most frequent down to the dictionary's."""
 
-    def __init__(self, model: StoredModel) -> None:
+    def __init__(self, model: StoredModel, dictionary: Dictionary) -> None:
         words = model.word_list
         if model.snapshot.catalog.has_counts:
             counts = to_numpy(
@@ -46,7 +50,7 @@ class Lexicon:
         self.usual_ids: dict[str, int] = {}
         for i in np.argsort(-frequencies, kind="stable").tolist():
             if i > EOS_ID:
-                self.usual_ids.setdefault(words[i].lower(), i)
+                self.usual_ids.setdefault(folded(words[i]), i)
         self.spellings = [
             s
             for s, i in self.usual_ids.items()
@@ -54,24 +58,63 @@ class Lexicon:
             and is_word(s)
             and (len(s) > 1 or frequencies[i] >= _COMMON_LETTER)
         ][:_MOST_WORDS]
-        self.numbers = {spelling: number for number, spelling in enumerate(self.spellings)}
-        self.frequencies = frequencies[[self.usual_ids[s] for s in self.spellings]]
-        # At most the more frequent half, so that a small vocabulary has rare words too.
-        self.common = min(int((self.frequencies >= _COMMON).sum()), (len(self.spellings) + 1) // 2)
+        rarest = frequencies[frequencies > 0].min()
         # Good-Turing: the rarest words' share is that of the unseen ones.
-        rarest = float(frequencies[frequencies == frequencies[frequencies > 0].min()].sum())
-        self.log10_unknown_boost = log10_class_boost(model, max(rarest, UNKNOWN_RATE))
+        self.unknown_rate = max(float(frequencies[frequencies == rarest].sum()), UNKNOWN_RATE)
+        self.log10_unknown_boost = log10_class_boost(model, self.unknown_rate)
+        # One word that the corpus lacks counts as half as frequent as the rarest that it has.
+        self.log10_unseen = math.log10(rarest / 2)
+        self.log10_unseen_boost = log10_class_boost(model, rarest / 2)
+        seen = np.maximum(frequencies[[self.usual_ids[s] for s in self.spellings]], rarest)
+        # At most the more frequent half, so that a small vocabulary has rare words too.
+        self.common = min(int((seen >= _COMMON).sum()), (len(seen) + 1) // 2)
+        self.rare_rate = float(seen[self.common :].sum())
+        self._well_seen = int((seen > rarest * _BARELY_SEEN).sum())
+
+        sample = self.spellings[:_SAMPLE]
+        self._letters = Counter("".join(sample))
+        self.alphabet = "".join(letter for letter, _ in self._letters.most_common(_MOST_LETTERS))
+        self._dictionary = dictionary
+        self._coverage = sum(s in dictionary for s in sample) / max(len(sample), 1)
+        listed = dictionary.words.difference(self.spellings)
+        self.spellings += sorted(s for s in listed if 1 < len(s) <= LONGEST_WORD and is_word(s))
+
+        self.numbers = {spelling: number for number, spelling in enumerate(self.spellings)}
+        self.spelling_array = np.array(self.spellings, object)
+        self.log10_frequencies = np.full(len(self.spellings), self.log10_unseen)
+        self.log10_frequencies[: len(seen)] = np.log10(seen)
         self._lengths = np.fromiter(map(len, self.spellings), np.int64, len(self.spellings))
         self._pool = cache(self._find_pool)
 
     def id_of(self, token: str) -> int:
-        return self.ids.get(token) or self.usual_ids.get(token.lower(), UNK_ID)
+        return self.ids.get(token) or self.usual_ids.get(folded(token), UNK_ID)
 
     def is_common(self, spelling: str) -> bool:
         return self.numbers.get(spelling, self.common) < self.common
 
+    def is_barely_seen(self, spelling: str) -> bool:
+        return self.numbers.get(spelling, self._well_seen) >= self._well_seen
+
+    def has_foreign_accent(self, spelling: str) -> bool:
+        """Typing one takes an effort, so it is meant, as in `naïve` or `González`."""
+        return not spelling.isascii() and any(
+            unicodedata.decomposition(c) and c not in self._letters for c in spelling
+        )
+
+    def log10_frequency(self, spelling: str) -> float:
+        number = self.numbers.get(spelling)
+        return self.log10_unseen if number is None else self.log10_frequencies.item(number)
+
+    def rarity(self, spelling: str) -> float:
+        shortfall = _LOG10_ESTABLISHED - self.log10_frequency(spelling)
+        return shortfall if shortfall > 0 and spelling not in self._dictionary else 0
+
+    def absence(self, spelling: str) -> float:
+        """0 if the dictionary has it, or else how complete that is: a list of jargon says little."""
+        return self._coverage and self._coverage * (spelling not in self._dictionary)
+
     def neighbours(self, spellings: list[str]) -> tuple[Array, Array, Array]:
-        """Sorted pairs of a position in `spellings` and a spelling's number, with their distance.
+        """Pairs of a position in `spellings` and a spelling's number, with their distance.
 
         A common word is one edit from a common one. Any other is one edit from any word, or two
         if it is not very short. A long unknown word may be three from a common one.
@@ -96,8 +139,7 @@ class Lexicon:
                 )
                 found.append(np.array([owners[i], numbers[j], distances[i, j]]))
         pairs = np.concatenate(found, axis=1)
-        pairs = pairs[:, pairs[2] > 0]
-        owners, numbers, distances = pairs[:, np.lexsort(pairs[1::-1])].copy()
+        owners, numbers, distances = pairs[:, pairs[2] > 0].copy()
         return owners, numbers, distances
 
     def _find_pool(self, length: int, is_common: bool) -> tuple[Array, list[str]]:

@@ -10,9 +10,9 @@ from lmstore.io.record_sources import read_records
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.storage.catalog import write_meta
 from lmstore.storage.writing import Draft
-from lmstore.tasks.spelling.corrector import corrected, find_changes
+from lmstore.tasks.spelling.corrector import Corrector, corrected
 from lmstore.tasks.spelling.errors import count_errors
-from lmstore.tasks.spelling.lexicon import is_word
+from lmstore.tasks.spelling.letters import is_word
 from lmstore.text.tokenizers import Words
 
 _NOISY = ("noisy", "misspelling", "typed", "wrong", "error", "original", "source")
@@ -77,10 +77,11 @@ def learn_errors(draft: Draft, pairs: list[Pair]) -> int:
 def measure(model: StoredModel, pairs: list[Pair]) -> dict[str, float]:
     """The shares of errors fixed and of right tokens broken, and of all tokens wrong afterwards."""
     errors = fixed = right = broken = 0
+    corrector = Corrector(model)
     for start in range(0, len(pairs), _LINES_AT_ONCE):
         part = pairs[start : start + _LINES_AT_ONCE]
         for (noisy, clean), changes in zip(
-            part, find_changes(model, [n for n, _ in part]), strict=True
+            part, corrector.changes([n for n, _ in part]), strict=True
         ):
             words = clean.split()
             before, after = (

@@ -1,17 +1,75 @@
-"""Cut a line into tokens that keep their place, and mark those that may be changed."""
+"""Find the prose in a text, and cut it into tokens that keep their place."""
 
 import re
-import unicodedata
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from lmstore.tasks.spelling.lexicon import LONGEST_WORD, Lexicon, is_word
-from lmstore.text.tokenizers import CURLY_APOSTROPHE, Words
+from lmstore.tasks.spelling.letters import LONGEST_WORD, is_word, normalized
+from lmstore.tasks.spelling.lexicon import Lexicon
+from lmstore.text.tokenizers import Words
 
 # The English clitic that tokenized text splits off stays with its verb.
 CHUNK = re.compile(r"\S+(?: n['’]t\b)?", re.IGNORECASE)
-# Numbers, addresses, paths, file names, tags and code.
-_NOT_PROSE = re.compile(r"[\d@#\\=<>{}|`]|://|\w[./_]\w|^/\w|^--?\w")
+# Numbers, addresses, paths, file names, character references, placeholders and code.
+_NOT_PROSE = re.compile(r"[\d@#\\=<>{}|`]|://|\w[./_]\w|^/\w|^--?\w|&\w+;|[$%]\w|\w::\w|\w\(\)")
 _WORDS = Words()
+
+_LINE = re.compile(r"[^\r\n]+")
+# A long line is taken in parts that end with a sentence, or else with a word. A longer run of
+# characters without a space is no prose.
+_PART = re.compile(r"(?<!\S)(?:.{1,4000}$|.{1,4000}[.!?](?=\s)|.{0,4000}\S(?=\s))")
+# Spans have a greatest length, so that searching a line of unclosed ones takes linear time.
+_MARKUP = re.compile(
+    r"(?P<code>(?<!`)(?P<ticks>`{1,9})[^`].{0,1000}?(?<!`)(?P=ticks)(?!`)"
+    r"|<(?P<name>code|kbd|samp|tt|pre|script|style)\b.{0,1000}?</(?P=name)>)"
+    r"|(?:<!--.{0,1000}?-->|<[/!?]?[a-z][^<>]*>)+",
+    re.IGNORECASE,
+)
+# The first line of a fenced block or of an element that holds code, and of a tag that is left open.
+_BLOCK = re.compile(
+    r"\s*(?:(?P<fence>`{3,}(?=[^`]*$)|~{3,})|<(?P<name>pre|script|style)\b|(?P<comment><!--)"
+    r"|<[a-z][\w-]*(?:\s*$|\s+[\w-]+=[^<>]*$))",
+    re.IGNORECASE,
+)
+
+
+class Line(NamedTuple):
+    row: int  # which text it is from
+    start: int
+    prose: str  # with its markup masked, character for character
+
+
+class Prose:
+    """It remembers a block of code that is open, as texts are often the lines of a file."""
+
+    def __init__(self) -> None:
+        self._block_end = ""
+
+    def lines(self, texts: list[str]) -> Iterator[Line]:
+        for row, text in enumerate(texts):
+            for line in _LINE.finditer(text):
+                if not self._is_in_block(line[0]):
+                    parts = _PART.finditer(_MARKUP.sub(_masked, line[0]))
+                    yield from (Line(row, line.start() + p.start(), p[0]) for p in parts)
+            if "\n" in text.strip():  # a whole document, whose blocks end with it
+                self._block_end = ""
+
+    def _is_in_block(self, line: str) -> bool:
+        if end := self._block_end:
+            self._block_end = "" if end in line.lower() else end
+            return True
+        if not (start := _BLOCK.match(line)):
+            return False
+        end = f"</{start['name']}>".lower() if start["name"] else "-->" if start["comment"] else ">"
+        self._block_end = start["fence"] or ("" if end in line.lower() else end)
+        return bool(self._block_end)
+
+
+def _masked(markup: re.Match[str]) -> str:
+    """A tag parts words like a space. Code, or a word with a tag in it, reads as a number."""
+    line, (start, end) = markup.string, markup.span()
+    is_in_word = line[start - 1 : start].isalpha() and line[end : end + 1].isalpha()
+    return ("0" if markup["code"] or is_in_word else " ") * (end - start)
 
 
 class Piece(NamedTuple):
@@ -19,10 +77,6 @@ class Piece(NamedTuple):
     end: int
     token: str
     editable: bool
-
-
-def normalized(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace(CURLY_APOSTROPHE, "'")
 
 
 def cut_chunk(chunk: str, lexicon: Lexicon) -> list[Piece]:
@@ -45,19 +99,6 @@ def cut_chunk(chunk: str, lexicon: Lexicon) -> list[Piece]:
 
 def _is_editable(token: str) -> bool:
     """Not single letters, acronyms or names such as iPhone."""
-    if (
-        not 2 <= len(token) <= LONGEST_WORD
-        or len(token.lower()) != len(token)
-        or not is_word(token)
-    ):
+    if not 2 <= len(token) <= LONGEST_WORD or not is_word(token):
         return False
     return token[1:] == token[1:].lower() or (token.isupper() and len(token) > 4)
-
-
-def in_style_of(typed: str, correction: str) -> str:
-    """The correction with the typed word's case and apostrophe."""
-    if CURLY_APOSTROPHE in typed:
-        correction = correction.replace("'", CURLY_APOSTROPHE)
-    if typed.isupper():
-        return correction.upper()
-    return correction[0].upper() + correction[1:] if typed[0].isupper() else correction

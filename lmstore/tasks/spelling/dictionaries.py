@@ -1,0 +1,85 @@
+"""The user's word lists and Hunspell dictionaries."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from lmstore.errors import InputError
+from lmstore.io.files import list_files
+from lmstore.ngrams.vocabulary import read_word_list
+from lmstore.runtime.extras import require
+from lmstore.settings import PathLike
+from lmstore.text.tokenizers import Words
+
+# Each file with the time of its last change, so that an edited one is read again.
+Versions = tuple[tuple[Path, int], ...]
+
+
+def versions_of(files: PathLike | Iterable[PathLike]) -> Versions:
+    named = [files] if isinstance(files, str | os.PathLike) else files
+    paths = list_files(map(Path, named))
+    return tuple((path.absolute(), path.stat().st_mtime_ns) for path in paths)
+
+
+class Dictionary:
+    """All the files as one. Case is ignored."""
+
+    def __init__(self, versions: Versions) -> None:
+        self.words: set[str] = set()
+        self._hunspells: list[Any] = []
+        for path, _ in versions:
+            if path.suffix == ".aff" or (path.suffix == ".dic" and _has_affixes(path)):
+                self._hunspells.append(_open_hunspell(path))
+            else:
+                self.words.update(_read_words(path))
+
+    def __contains__(self, spelling: str) -> bool:
+        return spelling in self.words or self._is_in_hunspell(spelling)
+
+    def _is_in_hunspell(self, spelling: str) -> bool:
+        for hunspell in self._hunspells:
+            try:
+                if hunspell.spell(spelling) or hunspell.spell(spelling.title()):
+                    return True
+            except UnicodeEncodeError:  # a letter that the dictionary's encoding lacks
+                continue
+        return False
+
+    def forms_near(self, typed: str, alphabet: str) -> list[str]:
+        """Hunspell's words within one edit. It cannot list its words, but it checks them quickly."""
+        if not self._hunspells:
+            return []
+        edited = set()
+        for head, tail in ((typed[:i], typed[i:]) for i in range(len(typed) + 1)):
+            edited |= {head + tail[1:], head + tail[1:2] + tail[:1] + tail[2:]}
+            edited |= {head + letter + rest for letter in alphabet for rest in (tail, tail[1:])}
+        return sorted(filter(self._is_in_hunspell, edited - {typed}))
+
+
+def _read_words(path: Path) -> list[str]:
+    try:
+        return read_word_list(path, Words(keep_case=False), "utf-8").to_pylist()  # type: ignore[no-any-return]
+    except InputError as error:
+        raise InputError(f"{error} A --dictionary is always read as UTF-8.") from None
+
+
+def _has_affixes(path: Path) -> bool:
+    """Word processors also call a plain list `.dic`. Hunspell's starts with its number of words."""
+    if path.with_suffix(".aff").is_file():
+        return True
+    with path.open("rb") as file:
+        if file.readline(100).removeprefix(b"\xef\xbb\xbf").strip().isdigit():
+            raise InputError(
+                f"{path} is a Hunspell dictionary, but {path.with_suffix('.aff').name} is missing. "
+                "Put it in the same folder."
+            )
+    return False
+
+
+def _open_hunspell(path: Path) -> Any:
+    hunspell = require("hunspell", "hunspell")
+    try:
+        return hunspell.Hunspell(path.stem, hunspell_data_dir=str(path.parent))
+    except OSError as error:
+        raise InputError(f"Cannot read the Hunspell dictionary {path}: {error}") from None

@@ -1,0 +1,37 @@
+"""Words as they are typed, and as they are compared."""
+
+import unicodedata
+
+from lmstore.text.marks import with_sorted_marks
+from lmstore.text.tokenizers import CURLY_APOSTROPHE
+
+LONGEST_WORD = 30
+# The one letter that Python lower-cases to two characters. Stores hold it as a plain i.
+_DOTTED_I = "İ"
+
+
+def is_word(token: str) -> bool:
+    return token.isalpha() or (
+        token[0].isalpha() and all(c == "'" or unicodedata.category(c)[0] in "LM" for c in token)
+    )
+
+
+def normalized(text: str) -> str:
+    return unicodedata.normalize("NFC", with_sorted_marks(text)).replace(CURLY_APOSTROPHE, "'")
+
+
+def folded(token: str) -> str:
+    return token.replace(_DOTTED_I, "i").lower()
+
+
+def in_style_of(typed: str, correction: str) -> str:
+    """The correction with the typed word's case and apostrophe."""
+    if CURLY_APOSTROPHE in typed:
+        correction = correction.replace("'", CURLY_APOSTROPHE)
+    if not typed[0].isupper():
+        return correction
+    capitals = len(correction) if typed.isupper() else 1
+    head = correction[:capitals]
+    return (head.replace("i", _DOTTED_I) if _DOTTED_I in typed else head).upper() + correction[
+        capitals:
+    ]

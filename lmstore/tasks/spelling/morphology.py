@@ -1,0 +1,87 @@
+"""How words are formed from others, learned from the vocabulary by analogy.
+
+A rule swaps one ending for another: none for `ed`, `y` for `ies`, `ze` for `se`. It is productive
+if many words with the first ending have a partner with the second. The same goes for prefixes.
+"""
+
+import math
+from bisect import bisect_left
+from functools import lru_cache
+from operator import itemgetter
+from os.path import commonprefix
+
+_SHORTEST_STEM = 3
+_LONGEST_ENDING = 7
+_MOST_RELATIVES = 8
+# Rarer words are too often misspellings themselves.
+_MOST_WORDS = 40_000
+# A rule that holds for a smaller share of the words than this is chance.
+_LOG10_CHANCE = -3.5
+_CACHED_RULES = 2**16
+
+
+def _starting_with(ordered: list[str], start: str) -> list[str]:
+    return ordered[bisect_left(ordered, start) : bisect_left(ordered, start + "\U0010ffff")]
+
+
+class _Endings:
+    def __init__(self, words: list[str]) -> None:
+        self._backwards = sorted(word[::-1] for word in words if len(word) >= _SHORTEST_STEM)
+        self.stems = lru_cache(_CACHED_RULES)(self._find_stems)
+        self.strength = lru_cache(_CACHED_RULES)(self._find_strength)
+
+    def _find_stems(self, ending: str) -> set[str]:
+        found = _starting_with(self._backwards, ending[::-1])
+        return set(map(itemgetter(slice(len(ending), None)), found))
+
+    def _find_strength(self, old: str, new: str) -> float:
+        """By how many powers of 10 the rule is more productive than chance. One pair is no rule."""
+        pairs = len(self.stems(old) & self.stems(new)) - 1
+        if pairs < 1:
+            return 0
+        return max(math.log10(pairs / (len(self.stems(old)) + 10)) - _LOG10_CHANCE, 0)
+
+
+class Morphology:
+    def __init__(self, spellings: list[str]) -> None:
+        words = spellings[:_MOST_WORDS]
+        self._words, self._ordered = set(words), sorted(words)
+        self._endings = _Endings(words)
+        self._prefixes = _Endings([word[::-1] for word in words])
+
+    def inflection(self, typed: str) -> float:
+        """The strength of the best rule that makes the word from another with the same stem."""
+        best = 0.0
+        shortest = max(len(typed) - _LONGEST_ENDING, _SHORTEST_STEM)
+        for size in range(len(typed), shortest - 1, -1):
+            stem, ending = typed[:size], typed[size:]
+            relatives = _starting_with(self._ordered, stem)
+            for word in relatives[:_MOST_RELATIVES]:
+                if word[size : size + 1] != ending[:1]:
+                    best = max(best, self._endings.strength(word[size:], ending))
+            if len(relatives) > _MOST_RELATIVES:
+                break
+        return best
+
+    def prefixation(self, typed: str) -> float:
+        """The strength of the best rule that makes the word by putting letters before another."""
+        cuts = (i for i in range(2, len(typed) - _SHORTEST_STEM) if typed[i:] in self._words)
+        return max((self._prefixes.strength("", typed[:i][::-1]) for i in cuts), default=0)
+
+    def composition(self, typed: str) -> float:
+        """The length of the shorter part, if the word is two others, less what chance gives."""
+        cuts = range(_SHORTEST_STEM, len(typed) - _SHORTEST_STEM + 1)
+        sizes = (
+            min(i, len(typed) - i, 5) - _SHORTEST_STEM + 1
+            for i in cuts
+            if typed[i:] in self._words and typed[:i] in self._words
+        )
+        return max(sizes, default=0)
+
+    def alternation(self, first: str, second: str) -> float:
+        """The strength of the rule between two forms, such as `colour` and `color`."""
+        if first[:_SHORTEST_STEM] != second[:_SHORTEST_STEM]:
+            return 0
+        size = len(commonprefix([first, second]))  # noqa: RUF071
+        a, b = first[size:], second[size:]
+        return max(self._endings.strength(a, b), self._endings.strength(b, a))
