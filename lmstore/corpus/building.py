@@ -10,30 +10,32 @@ from lmstore.corpus.suffix_sorting import sort_suffixes
 from lmstore.corpus.words import WORDS, is_word
 from lmstore.errors import InputError
 from lmstore.io.sources import TextBatch
-from lmstore.ngrams.numbering import BATCH_BYTES, number_text
+from lmstore.ngrams.numbering import number_text
 from lmstore.ngrams.trie import row_blocks
 from lmstore.ngrams.vocabulary import VocabularyRule
 from lmstore.runtime.arrays import Array, Ids, offsets_of, string_parts, to_numpy
 from lmstore.runtime.compiling import at, kernel
 from lmstore.runtime.workspace import Workspace
 from lmstore.storage.index_file import IndexWriter
-from lmstore.storage.snapshot import Snapshot
+from lmstore.storage.snapshot import Snapshot, unreadable
 from lmstore.text.sentences import Sentences
 from lmstore.text.symbols import EOS_ID
 from lmstore.text.tokenizers import Tokenizer
 
 # Positions have 32 bits.
 MAX_INDEXED_TOKENS = 2_000_000_000
+# Each batch has its distinct chunks split and kept, so larger ones save time and space.
+_BATCH_TOKENS = 2**22
 _COUNTED_TEXT = (
     "CASE WHEN is_sentence THEN replace(replace(text, chr(10), ' '), chr(13), ' ') ELSE text END"
 )
 
 
-def read_passages(snapshot: Snapshot, columns: str) -> Iterator[pa.RecordBatch]:
-    """In batches of some megabytes."""
+def read_passages(snapshot: Snapshot, columns: str, tokens: int) -> Iterator[pa.RecordBatch]:
+    """In batches of about so many tokens."""
     assert snapshot.catalog.text
     passages = snapshot.value("SELECT count(*) FROM _lm_passages")
-    rows = max(BATCH_BYTES // 8 * passages // max(snapshot.catalog.text.tokens, passages), 1)
+    rows = max(tokens * passages // max(snapshot.catalog.text.tokens, passages), 1)
     return snapshot.batches(f"SELECT {columns} FROM _lm_passages", rows)
 
 
@@ -49,7 +51,8 @@ def write_token_index(
     chunk_bytes, spelled = workspace.column(None, np.uint8), 0
 
     def batches() -> Iterator[TextBatch]:
-        for batch in read_passages(snapshot, f"doc_id, line, {_COUNTED_TEXT}"):
+        size = min(_BATCH_TOKENS, workspace.budget.memory // 1024 // workspace.budget.threads)
+        for batch in read_passages(snapshot, f"doc_id, line, {_COUNTED_TEXT}", size):
             doc_ids.append(to_numpy(batch[0]))
             lines.append(to_numpy(batch[1]))
             yield TextBatch(batch[2].cast(pa.large_string()), "the kept text", 0)
@@ -67,11 +70,11 @@ def write_token_index(
         sizes.append(sentences.tokens_per_text())
 
     text = number_text(batches(), tokenizer, VocabularyRule(), workspace, note)
-    assert text
+    documents, passage_documents = snapshot.catalog.text.documents, doc_ids.finish()
+    if not text or np.diff(passage_documents, prepend=1, append=documents).min() < 0:
+        raise unreadable(snapshot.path, ValueError("its passages are missing or out of order"))
     starts = offsets_of(lengths.finish())
-    first_passages = doc_ids.finish().searchsorted(
-        np.arange(snapshot.catalog.text.documents + 1) + 1
-    )
+    first_passages = passage_documents.searchsorted(np.arange(documents + 1) + 1)
     sections = {
         "spellings": spellings.finish(),
         "chunks_bytes": chunk_bytes.finish(),
@@ -87,6 +90,7 @@ def write_token_index(
 
 def write_word_index(writer: IndexWriter, source: Stream, workspace: Workspace) -> None:
     """Beside each word, it has its origin: the position of the token that it came from."""
+    workspace.adopt(source.mapping)
     split = WORDS.sentences(source.words)
     is_kept = np.array(list(map(is_word, split.words.to_pylist())))[split.ids]
     word_ids, word_starts = split.ids[is_kept], offsets_of(is_kept)[split.offsets]

@@ -11,7 +11,7 @@ from lmstore.runtime.arrays import Array, Ids
 from lmstore.runtime.compiling import at, helper, kernel, prefetch
 from lmstore.runtime.workspace import Workspace
 
-_BLOCK = 2**18
+_BLOCK = 2**20
 _AHEAD = 24
 _LARGE_GROUP = 512
 

@@ -49,7 +49,7 @@ class KeptText:
 
     def build_indexes(self, resources: Resources) -> None:
         for unit in ("tokens", "words"):
-            self._streams[unit] = _StreamKeeper(self, unit).build(resources)
+            _StreamKeeper(self, unit).build(resources)
 
     def count(self, pattern: Pattern) -> int:
         if None in pattern:
@@ -116,7 +116,8 @@ class _StreamKeeper(Keeper[Stream]):
 
         text = self._text
         if self._unit == "words":
-            write_word_index(writer, text.stream("tokens"), workspace)
+            source = _StreamKeeper(text, "tokens").open() or text.stream("tokens")
+            write_word_index(writer, source, workspace)
             return
         if text.snapshot.catalog.tokenizer.yields_words:
             check_size(text.entry.tokens)

@@ -74,6 +74,11 @@ class Workspace:
             for mapping in list(self._mappings):
                 mapping.madvise(mmap.MADV_DONTNEED)
 
+    def adopt(self, mapping: mmap.mmap) -> None:
+        """Release the pages of this mapping too, when it comes to that."""
+        self._mappings.add(mapping)
+        self.release_pages()
+
     def map_file(self, file: IO[bytes], dtype: DTypeLike) -> Array:
         file.flush()
         mapping = mmap.mmap(file.fileno(), 0)

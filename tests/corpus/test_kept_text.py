@@ -169,6 +169,12 @@ def test_the_index_outlasts_a_fit_and_nothing_outlasts_the_text(make, tmp_path):
         assert other.sql("FROM duckdb_columns() WHERE column_name = 'doc_id'").empty
 
 
+def test_passages_out_of_order_are_damage(books, copy):
+    edit(path := copy(books), "UPDATE _lm_passages SET doc_id = 9 - doc_id")
+    with pytest.raises(lmstore.StoreError, match="damaged"):
+        lmstore.open(path).overlap(["dark"])
+
+
 def test_a_store_of_characters_is_searched_by_words(make):
     store = make(["The cat, the cat"], tokenizer="chars", keep_text=True)
     assert store.search("the cat").match.tolist() == ["The cat", "the cat"]

@@ -28,6 +28,7 @@ from lmstore.storage.writing import Draft
 
 log = logging.getLogger("lmstore")
 
+_BATCH_TOKENS = 2**20
 PASSAGES = pa.schema(
     {"doc_id": pa.int64(), "line": pa.int64(), "is_sentence": pa.bool_(), "text": pa.large_string()}
 )
@@ -58,7 +59,7 @@ class StoredText:
             yield Documents(batch["source"], to_numpy(batch["tokens"]), columns)
 
     def passages(self) -> Iterator[pa.RecordBatch]:
-        return read_passages(self._snapshot, ", ".join(PASSAGES.names))
+        return read_passages(self._snapshot, ", ".join(PASSAGES.names), _BATCH_TOKENS)
 
 
 def _refuse_taken_names(draft: Draft) -> None:
