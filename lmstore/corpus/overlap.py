@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lmstore.corpus.counting import middle_of
 from lmstore.corpus.kept import KeptText
 from lmstore.corpus.stream import Stream
 from lmstore.corpus.words import WORDS, is_word
 from lmstore.errors import InputError
 from lmstore.io.sources import TextBatch
 from lmstore.runtime.arrays import Array, Ids, offsets_of, strings_of, take, to_arrow, to_table
-from lmstore.runtime.compiling import at, helper, kernel_without_allocation, prefetch
+from lmstore.runtime.compiling import at, helper, kernel_without_allocation
 from lmstore.runtime.threads import ordered_map
 from lmstore.settings import check_positive
 from lmstore.text.symbols import UNK_ID
@@ -121,9 +122,7 @@ def _longest_at(
     below = above = 1
     best = found = compared = 0
     while low < high:
-        middle = (low + high) >> 1
-        prefetch(tokens, suffixes[at((low + middle) >> 1)] + 1)
-        prefetch(tokens, suffixes[at((middle + high) >> 1)] + 1)
+        middle = middle_of(low, high, tokens, suffixes)
         position, length = int(suffixes[at(middle)]), min(below, above)
         while start + length < end and tokens[at(position + length)] == query[at(start + length)]:
             length += 1

@@ -1,6 +1,6 @@
 """The methods of the public `Store` that answer from its kept text."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from lmstore.results import Rows
@@ -26,6 +26,14 @@ def count_in_text(model: StoredModel, pattern: query.Pattern) -> int:
     return model.derive(kept_text).count(pattern)
 
 
+def _phrase_counter(model: StoredModel) -> Callable[[str], int] | None:
+    if not model.snapshot.catalog.text or not model.tokenizer.yields_words:
+        return None
+    from lmstore.corpus.counting import phrase_counter
+
+    return phrase_counter(model.derive(kept_text).stream("tokens"), model.tokenizer)
+
+
 class SearchableStore(OpenStore):
     @property
     def _text(self) -> "KeptText":
@@ -34,6 +42,10 @@ class SearchableStore(OpenStore):
     def count(self, phrase: str) -> int:
         """How often a phrase occurs, with `*` for any token. Past the order, it needs kept text."""
         model = self.stored((None, None))
+        counter = model.derive(_phrase_counter)
+        is_plain = type(phrase) is str and not ("*" in phrase or "\\" in phrase or "<" in phrase)
+        if counter and is_plain and phrase.isprintable() and (count := counter(phrase)) >= 0:
+            return count
         pattern = query.parse_pattern(phrase, model.tokenizer)
         if query.text_can_count(model, pattern):
             return count_in_text(model, pattern)

@@ -35,10 +35,11 @@ class StoredModel:
 
     def derive(self, make: Callable[["StoredModel"], T]) -> T:
         """What a task makes of the model, made once and kept as long as the model is."""
-        with self._deriving:
-            if make not in self._derived:
-                self._derived[make] = make(self)
-            return self._derived[make]  # type: ignore[no-any-return]
+        if make not in self._derived:
+            with self._deriving:
+                if make not in self._derived:
+                    self._derived[make] = make(self)
+        return self._derived[make]  # type: ignore[no-any-return]
 
     @property
     def order(self) -> int:

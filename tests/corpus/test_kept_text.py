@@ -63,6 +63,7 @@ def test_the_other_commands(books, cli, tmp_path):
     def rows(*arguments):
         return cli(*arguments, "--db", books.path, "--format", "jsonl").rows
 
+    assert (books.count("Night, said ÉMILE's"), books.count(r"2 \* 3")) == (1, 1)
     assert rows("query", "count(it was a * night)") == [{"count": 1}]
     assert rows("search", "dark", "--by", 'A "b" c')[0] == {
         'a "b" c': "x'", "count": 2, "per_million": 2e6 / 22, "documents": 1
@@ -86,6 +87,8 @@ def test_bad_requests_are_refused(books, cats, cli, monkeypatch):
         assert "--keep-text" in cli(*arguments, "--db", cats.path).err
     assert "--keep-text" in cli("query", "count(a b c)", "--db", cats.path).err
     assert (cats.count("the *"), cats.info().has_text) == (2, False)
+    with pytest.raises(lmstore.UsageError, match="no word"):
+        books.count(" ")
     monkeypatch.setattr(matching, "MAX_TOKENS_READ", 5)
     for arguments, message in {
         ("* *",): "not a gap",

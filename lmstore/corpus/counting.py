@@ -1,0 +1,107 @@
+"""Count a phrase in one compiled call. `Stream.find` does the same without loading Numba."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lmstore.corpus.stream import Stream
+from lmstore.runtime.arrays import Array, Bytes, Ids, string_parts
+from lmstore.runtime.compiling import at, helper, kernel, prefetch
+from lmstore.text.tokenizers import Tokenizer
+from lmstore.text.word_table import (
+    BYTE_KINDS,
+    MISSING,
+    WORD_BYTE,
+    Table,
+    fill_table,
+    find_word,
+    new_table,
+    scan_word,
+)
+
+
+def phrase_counter(stream: Stream, tokenizer: Tokenizer) -> Callable[[str], int]:
+    """For phrases without gaps, escapes or markers. It gives MISSING for a blank one."""
+    blob, offsets = string_parts(stream.words)
+    fill_table(blob, offsets, table := new_table(len(stream.words)))
+    tokens, suffixes, buckets = stream.tokens, stream.suffixes, stream.buckets
+    count = _count.specialized(b"", table, blob, offsets, tokens, suffixes, buckets)
+    spaced, keep_case = tokenizer.spacer() or str, tokenizer.keep_case
+
+    def count_phrase(phrase: str) -> int:
+        if phrase.isascii():
+            # Often it is tokens of the corpus already, with spaces between them.
+            text = (phrase if keep_case else phrase.lower()).encode()
+            if (found := count(text, table, blob, offsets, tokens, suffixes, buckets)) != MISSING:
+                return found
+        text = spaced(phrase).strip().encode()
+        found = count(text, table, blob, offsets, tokens, suffixes, buckets)
+        return max(found, 0) if text else MISSING
+
+    return count_phrase
+
+
+@kernel
+def _count(
+    text: Bytes,
+    table: Table,
+    blob: Bytes,
+    offsets: Array,
+    tokens: Ids,
+    suffixes: Ids,
+    buckets: Array,
+) -> int:
+    """MISSING if the text has no token, or one that the corpus lacks."""
+    ids, length, position = np.empty(len(text), np.int32), 0, 0
+    while position < len(text):
+        end = position + 1
+        if BYTE_KINDS[text[position]] == WORD_BYTE:
+            end, key = scan_word(text, position, len(text))
+            ids[length], _ = find_word(table, blob, offsets, text, position, end, key)
+            if ids[length] == MISSING:
+                return MISSING
+            length += 1
+        position = end
+    if not length:
+        return MISSING
+    low, high = buckets[ids[0]], buckets[ids[0] + 1]
+    # Both ends are found together until a suffix matches.
+    while low < high and length > 1:
+        middle = middle_of(low, high, tokens, suffixes)
+        order = _compare(tokens, suffixes[at(middle)], ids, length)
+        if order == 0:
+            first = _first_at_least(0, low, middle, tokens, suffixes, ids, length)
+            return _first_at_least(1, middle + 1, high, tokens, suffixes, ids, length) - first
+        low, high = (middle + 1, high) if order < 0 else (low, middle)
+    return int(high - low)
+
+
+@helper
+def _first_at_least(
+    order: int, low: int, high: int, tokens: Ids, suffixes: Ids, ids: Ids, length: int
+) -> int:
+    while low < high:
+        middle = middle_of(low, high, tokens, suffixes)
+        is_before = _compare(tokens, suffixes[at(middle)], ids, length) < order
+        low, high = (middle + 1, high) if is_before else (low, middle)
+    return low
+
+
+@helper
+def _compare(tokens: Ids, position: int, ids: Ids, length: int) -> int:
+    """The suffix against the phrase, after their first token."""
+    for i in range(1, length):
+        if tokens[at(position + i)] != ids[i]:
+            return int(tokens[at(position + i)] - ids[i])
+    return 0
+
+
+@helper
+def middle_of(low: int, high: int, tokens: Ids, suffixes: Ids) -> int:
+    """It also starts to load what the next two steps of a binary search may read."""
+    middle, eighth = (low + high) >> 1, (high - low) >> 3
+    for i in range(1, 8, 2):
+        prefetch(suffixes, low + i * eighth)
+    prefetch(tokens, suffixes[at((low + middle) >> 1)] + 1)
+    prefetch(tokens, suffixes[at((middle + high) >> 1)] + 1)
+    return middle
