@@ -12,7 +12,7 @@ from lmstore.corpus.stream import Stream
 from lmstore.corpus.words import WORDS, is_word
 from lmstore.errors import UsageError
 from lmstore.runtime.arrays import Array, to_numpy, to_table
-from lmstore.runtime.sql import quote_name
+from lmstore.runtime.sql import Definitions, quote_name
 from lmstore.runtime.workspace import Workspace
 from lmstore.scoring.query import Pattern, parse_pattern
 from lmstore.scoring.stored_model import StoredModel
@@ -81,13 +81,17 @@ class KeptText:
             "`ingest --metadata` adds columns."
         )
 
+    def definitions_for(self, sql: str) -> Definitions:
+        """What the user's condition may use."""
+        return self.snapshot.definitions
+
     def _chosen(self, where: Where) -> Array | None:
         """Whether each document meets the condition, if there is one."""
         if not where:
             return None
         if isinstance(where, str):
             query = f"SELECT doc_id::BIGINT FROM documents WHERE (\n{where}\n)"
-            with run_query(self.snapshot, query, None, {}) as result:
+            with run_query(self, query, None, {}) as result:
                 found = result.to_arrow_table()
         else:
             tests = [f"{quote_name(self.column(name))}::VARCHAR = ?::VARCHAR" for name in where]
