@@ -163,7 +163,8 @@ def repeated(bench: Bench) -> None:
 def tenfold(bench: Bench) -> None:
     from scale import write_tenfold
 
-    corpus, options = bench.books("train.tok"), ("--keep-text", "--order", 1)
+    corpus = bench.books("train.tok")
+    options = "--keep-text", "--order", 1, "--tokenizer", "whitespace"
     if not (large := bench.work / "tenfold.tok").exists():
         write_tenfold(corpus, large)
     usual = build(bench.store("tok", corpus, *options), "8GB")
