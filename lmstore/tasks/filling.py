@@ -11,11 +11,14 @@ from lmstore.runtime.arrays import Array, Floats, offsets_of
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.scoring.unknown import rank_texts
 from lmstore.settings import check_positive
+from lmstore.tasks.association import Association, has_association
 from lmstore.tasks.prediction import best_positions
 from lmstore.text.symbols import BOS, EOS, EOS_ID, UNK
 
 _GAP = re.compile(r"_{3,}")
 _FIRST_WORD = EOS_ID + 1
+# With kept text, so many of the vocabulary's likeliest words are ranked again.
+_SHORTLIST = 50
 
 Question = tuple[str, Sequence[str]]
 
@@ -39,9 +42,19 @@ def fill(model: StoredModel, text: str, choices: Sequence[str] | None, k: int | 
         return choice_rows(choices, score_choices(model, [(text, choices)])[0], k)
     if not model.tokenizer.yields_words and not model.tokenizer.space_token:
         raise ModelError("This store's tokens are pieces of words, so a gap needs --choices.")
-    scores = _score_vocabulary(model, text)[_FIRST_WORD:]
+    scores = score_vocabulary(model, text)[_FIRST_WORD:]
+    if has_association(model) and model.tokenizer.yields_words:
+        _rank_shortlist_again(model, text, scores)
     best = best_positions(scores, k or len(scores))
     return model.word_rows(_FIRST_WORD + best, _shares(scores, best))
+
+
+def _rank_shortlist_again(model: StoredModel, text: str, scores: Floats) -> None:
+    best = best_positions(scores, _SHORTLIST)
+    if len(best := best[np.isfinite(scores[best])]):
+        words = [model.word_list[_FIRST_WORD + i] for i in best]
+        association = model.derive(Association)
+        scores[best] = association.added_to_words(scores[best], split_at_gap(text), words)
 
 
 def check_choices(choices: Sequence[str]) -> list[str]:
@@ -75,6 +88,17 @@ def _shares(log10_scores: Floats, best: Array) -> Floats:
 
 
 def score_choices(model: StoredModel, questions: list[Question]) -> list[Floats]:
+    """For each question, a log10 score for each choice. With kept text, the whole sentence counts."""
+    found = score_sentences(model, questions)
+    if not has_association(model):
+        return found
+    return [
+        model.derive(Association).added_to_choices(scores, split_at_gap(text), choices)
+        for scores, (text, choices) in zip(found, questions, strict=True)
+    ]
+
+
+def score_sentences(model: StoredModel, questions: list[Question]) -> list[Floats]:
     """For each question, the log10 probability of the sentence with each choice. One batch."""
     space = " " if model.tokenizer.yields_words else ""
     sentences = []
@@ -85,7 +109,7 @@ def score_choices(model: StoredModel, questions: list[Question]) -> list[Floats]
     return np.split(rank_texts(model, sentences).log10_prob, cuts[1:-1])
 
 
-def _score_vocabulary(model: StoredModel, text: str) -> Floats:
+def score_vocabulary(model: StoredModel, text: str) -> Floats:
     """By word id, the summed log10 probabilities of the tokens that the gap affects."""
     left, right = split_at_gap(text)
     before, after = (
