@@ -53,9 +53,6 @@ def prediction(bench: Bench) -> None:
         / 3
     )
     race("`fill`", ours, peer)
-    cased = bench.store("tokens", bench.books("train.tok"))
-    accuracy = cased.compare(bench.data / "completion" / "questions.jsonl", task="fill").accuracy[0]
-    print(f"\nSentence completion: {accuracy:.1%} right.")
 
 
 def filtering(bench: Bench) -> None:
