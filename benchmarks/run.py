@@ -20,6 +20,7 @@ SUITES = (
     "subwords",
     "reading",
     "tasks",
+    "curation",
     "spelling",
     "corpus",
     "decoding",

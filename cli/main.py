@@ -14,6 +14,7 @@ import typer
 from lmstore.cli import (
     building,
     decoding,
+    filtering,
     inspecting,
     modelling,
     scoring,
@@ -48,7 +49,7 @@ _COMMANDS = (
     tasks.spell,
     tasks.rescore,
     decoding.decode,
-    tasks.filter_,
+    filtering.filter_,
     searching.search,
     searching.collocates,
     searching.overlap,

@@ -1,15 +1,20 @@
-"""A progress bar on standard error, if that is a terminal."""
+"""Progress on standard error: a bar on a terminal, and otherwise a line now and then."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
-from lmstore.runtime.progress import watch_progress
+from lmstore.runtime.progress import Listener, watch_progress
+
+log = logging.getLogger("lmstore")
 
 _QUIET_SECONDS = 0.5
+_LOG_SECONDS = 10
 
 
 @contextmanager
@@ -34,6 +39,22 @@ def progress_bar(streams_results: bool = False) -> Iterator[None]:
             bar().update(bar().task_ids[0], description=stage, completed=done, total=total)
 
     with ExitStack() as stack:
-        if sys.stderr.isatty() and not (streams_results and sys.stdout.isatty()):
+        if not sys.stderr.isatty():
+            stack.enter_context(watch_progress(_log_lines(started)))
+        elif not (streams_results and sys.stdout.isatty()):
             stack.enter_context(watch_progress(advance))
         yield
+
+
+def _log_lines(started: float) -> Listener:
+    """The lines grow rarer as the job goes on, so that a day's log stays short."""
+    due: float = _LOG_SECONDS
+
+    def advance(stage: str, done: int, total: int | None) -> None:
+        nonlocal due
+        if (elapsed := time.monotonic() - started) >= due:
+            due = elapsed + max(_LOG_SECONDS, elapsed / 20)
+            share = f": {done / total:.0%}" if total else ""
+            log.info("[%s] %s%s", timedelta(seconds=round(elapsed)), stage, share)
+
+    return advance

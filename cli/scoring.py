@@ -63,6 +63,9 @@ def score(
     model: o.ModelName = None,
     lookup: o.Lookup = "auto",
     tokens: Annotated[bool, Option("--tokens", help="A row per token, not per line.")] = False,
+    signals: Annotated[
+        bool, Option("--signals", help="Add bits_per_byte, oov_rate and repetition.")
+    ] = False,
     output: Annotated[
         str | None,
         Option(

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import lmstore
 from lmstore.cli import options as o
+from lmstore.cli.filtering import Against, Plain
 from lmstore.cli.progress import progress_bar
 from lmstore.cli.searching import Where
 from lmstore.runtime.extras import require
@@ -35,6 +36,8 @@ def plot(
     percentile: Annotated[
         float | None, Option(help="Mark this percentile in the histogram.")
     ] = None,
+    plain: Plain = False,
+    against: Against = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="For trend, the documents' column to go by.")
     ] = None,

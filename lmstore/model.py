@@ -2,10 +2,12 @@
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
 from lmstore.corpus.searchable import count_in_text
+from lmstore.errors import UsageError
 from lmstore.results import Perplexity, Rows, power_of_ten
 from lmstore.scoring import query
 from lmstore.scoring.open_store import OpenStore
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
     from lmstore.tasks.decoding.decoder import Decoder
     from lmstore.tasks.decoding.hotwords import HotwordSource
     from lmstore.tasks.decoding.labels import LabelSource
-    from lmstore.tasks.filtering import Filtered
 
 
 class Model:
@@ -137,6 +138,7 @@ class Model:
         self,
         texts: Texts,
         *,
+        signals: bool = False,
         adapt: bool = False,
         column: str | None = None,
         encoding: str = "utf-8",
@@ -144,19 +146,19 @@ class Model:
     ) -> "pd.DataFrame":
         """A row per text: `log10_prob`, `tokens`, `oovs` and `perplexity`.
 
+        `signals` adds `bits_per_byte`, `oov_rate` and `repetition`.
+
         A Series or DataFrame keeps its index. A file has a row per line or record. A Spark
         DataFrame is scored on its executors, and comes back with these columns added.
         """
         import pyarrow as pa
 
+        score = partial(self.score_batches, signals=signals, adapt=adapt, prose=prose)
         if is_spark_frame(texts):
             from lmstore.spark.scoring import score_frame
 
-            score = partial(self.score_batches, adapt=adapt, prose=prose)
-            return score_frame(texts, column, self.stored, score)  # type: ignore[no-any-return]
-        batches = self.score_batches(
-            texts, adapt=adapt, column=column, encoding=encoding, prose=prose
-        )
+            return score_frame(texts, column, self.stored, score, signals)  # type: ignore[no-any-return]
+        batches = score(texts, column=column, encoding=encoding)
         return _with_index_of(texts, pa.concat_tables(batches).to_pandas())
 
     def score_tokens(
@@ -185,17 +187,20 @@ class Model:
         texts: Texts,
         *,
         tokens: bool = False,
+        signals: bool = False,
         adapt: bool = False,
         column: str | None = None,
         encoding: str = "utf-8",
         prose: bool = False,
     ) -> Iterator["pa.Table"]:
         """The rows of `score`, or of `score_tokens`, as a stream of Arrow tables."""
-        from lmstore.scoring.batches import text_scores, token_scores
+        from lmstore.scoring.batches import token_scores
+        from lmstore.scoring.signals import text_scorer
 
         model, row = self.stored(), 0
+        scores_of = text_scorer(model, signals, tokens)
         for scored in model.scored(texts, Reading(column, encoding, prose), adapt):
-            yield token_scores(scored, row) if tokens else text_scores(scored, model.entry)
+            yield token_scores(scored, row) if tokens else scores_of(scored)
             row += len(scored.batch.texts)
 
     def write_scores(
@@ -204,6 +209,7 @@ class Model:
         output: PathLike,
         *,
         tokens: bool = False,
+        signals: bool = False,
         adapt: bool = False,
         column: str | None = None,
         encoding: str = "utf-8",
@@ -215,13 +221,14 @@ class Model:
         """
         from lmstore.io.rows import RowWriter
         from lmstore.scoring.batches import annotated_scores
+        from lmstore.scoring.signals import text_scorer
 
         model, reading = self.stored(), Reading(column, encoding, prose, keep_columns=True)
         writer = RowWriter(
             texts, output, self.store.path, needs_columns=True, for_spreadsheets=True
         )
         scored = model.scored(writer.texts, reading, adapt)
-        writer.write(annotated_scores(scored, model.entry, tokens))
+        writer.write(annotated_scores(scored, text_scorer(model, signals, tokens), tokens))
 
     def surprisal(
         self,
@@ -559,33 +566,71 @@ class Model:
     def filter(
         self,
         texts: Texts,
-        output: PathLike,
+        output: PathLike | None = None,
         *,
         max_perplexity: float | None = None,
         min_perplexity: float | None = None,
+        max_bits_per_byte: float | None = None,
+        max_oov_rate: float | None = None,
+        max_repetition: float | None = None,
+        min_tokens: int | None = None,
+        max_tokens: int | None = None,
+        max_difference: float | None = None,
         percentile: float | None = None,
         label: bool = False,
+        cuts: Sequence[float] | None = None,
+        plain: bool = False,
+        against: "Model | OpenStore | PathLike | None" = None,
         scores: bool = True,
+        source: bool = False,
+        skip_bad_rows: bool = False,
         column: str | None = None,
         encoding: str = "utf-8",
         prose: bool = False,
-    ) -> "Filtered":
-        """Write the documents that pass, in order, with their other columns and a `perplexity`.
+    ) -> Any:
+        """Write the documents that pass, in order, with their other columns and their signals.
 
-        `percentile` keeps that share with the lowest perplexity. `label` adds `head`, `middle` or
-        `tail`, by thirds.
+        `percentile` keeps that share, the best. `label` adds `head`, `middle` or `tail` by thirds,
+        and `cuts` by given limits. `against` is a model, a store or its path. The result has the
+        counts and the limits. A Spark DataFrame takes no `output`, and the result is a DataFrame.
         """
-        from lmstore.tasks.filtering import Selection, filter_documents
+        from lmstore.tasks.filtering import FilterJob
+        from lmstore.tasks.selection import Rater, Selection
 
-        selection = Selection(max_perplexity, min_perplexity, percentile, label, scores)
+        selection = Selection.among(locals())
         reading = Reading(column, encoding, prose, keep_columns=True)
-        return filter_documents(self.stored(), as_source(texts), output, selection, reading)
+        with as_model(against) as other:
+            if is_spark_frame(texts):
+                from lmstore.spark.scoring import filter_frame
+
+                if output or source or skip_bad_rows:
+                    raise UsageError(
+                        "A Spark DataFrame takes no output, source or skip_bad_rows. Read and "
+                        "write it with Spark."
+                    )
+                models = [model.stored for model in (self, other) if model]
+                return filter_frame(texts, models, plain, selection, reading)
+            if output is None:
+                raise UsageError("Give an output: a file, or a folder whose name ends in /.")
+            rater = Rater(self.stored(), other.stored() if other else None, plain)
+            job = FilterJob(rater, selection, reading, skip_bad_rows, source)
+            return job.run(as_source(texts), output)
 
     def as_kenlm(self) -> "KenlmModel":
         """This model as a `lmstore.kenlm.Model`, which has the interface of `kenlm.Model`."""
         from lmstore.kenlm import Model as KenlmModel
 
         return KenlmModel.over(self.store, self._key)
+
+
+@contextmanager
+def as_model(given: Model | OpenStore | PathLike | None) -> Iterator[Model | None]:
+    """A store stands for its default model. One that is opened here is closed again."""
+    if given is None or isinstance(given, Model):
+        yield given
+    else:
+        with nullcontext(given) if isinstance(given, OpenStore) else OpenStore(given) as store:
+            yield Model(store)
 
 
 def _with_index_of(texts: Texts, frame: "pd.DataFrame", rows: Any = slice(None)) -> "pd.DataFrame":

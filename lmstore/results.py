@@ -15,6 +15,8 @@ SCORE_COLUMNS = {
     "oovs": "bigint",
     "perplexity": "double",
 }
+# What `signals` adds to those. All are doubles.
+SIGNAL_COLUMNS = ("bits_per_byte", "oov_rate", "repetition")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -47,6 +47,8 @@ class Reading:
     keep_columns: bool = False  # a table's other columns travel with its texts
     batch_bytes: int = 2**21
     store: Path | None = None  # skipped when it lies in a folder that is read
+    # If given, a row that cannot be read is skipped, and this is told where it is and why.
+    on_bad_row: Callable[[str], None] | None = None
 
 
 @dataclass(frozen=True)

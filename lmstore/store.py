@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lmstore.analysis.info import Info, describe
 from lmstore.corpus.searchable import SearchableStore
-from lmstore.model import Model
+from lmstore.model import Model, as_model
 from lmstore.results import Rows
 from lmstore.runtime.sql import SqlParameters
 from lmstore.settings import DEFAULT_STORE, PathLike, Reading, Resources, Size, Texts
@@ -215,6 +215,8 @@ class Store(SearchableStore):
         model: str | None = None,
         max_perplexity: float | None = None,
         percentile: float | None = None,
+        plain: bool = False,
+        against: "Model | Store | PathLike | None" = None,
         by: str | None = None,
         where: str | Mapping[str, Any] | None = None,
         column: str | None = None,
@@ -229,17 +231,10 @@ class Store(SearchableStore):
 
         models = [self.stored((name, None)) for name in ([model] if model else self.models)]
         reading = Reading(column, encoding, prose)
-        subject = Subject(
-            self.stored((model, None)),
-            models,
-            texts,
-            reading,
-            max_perplexity,
-            percentile,
-            by,
-            where,
-        )
-        draw(kind, subject, Path(output))
+        with as_model(against) as other:
+            against_model = other.stored() if other else None
+            given = texts, reading, max_perplexity, percentile, plain, against_model
+            draw(kind, Subject(self.stored((model, None)), models, *given, by, where), Path(output))
 
     def tune_spelling(self, pairs: Any, *, encoding: str = "utf-8") -> int:
         """Learn `spell`'s error model from noisy and clean text, and keep it in the store.

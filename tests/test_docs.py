@@ -7,6 +7,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -56,7 +57,8 @@ def test_examples(page, example, tmp_path, monkeypatch):
         elif language == "pycon":
             run_session(block, names)
         elif language == "python":
-            exec(block, names)
+            if "from datasets" not in block or find_spec("datasets"):  # it comes with the extra dev
+                exec(block, names)
         else:
             assert lmstore.open().sql(block).notna().all(axis=1).any(), block
 

@@ -14,11 +14,11 @@ from lmstore.corpus.searchable import kept_text
 from lmstore.corpus.searching import search
 from lmstore.errors import InputError, UsageError
 from lmstore.io.outputs import open_output
-from lmstore.io.sources import files_of
+from lmstore.io.sources import files_of, read_texts
 from lmstore.runtime.extras import require
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.settings import Reading, Texts, as_source
-from lmstore.tasks.filtering import Selection, document_perplexities
+from lmstore.settings import Reading, Texts, as_source, check_positive
+from lmstore.tasks.selection import Rater, Selection
 from lmstore.text.symbols import EOS_ID
 
 _FORMATS = ("png", "svg", "pdf")
@@ -33,6 +33,8 @@ class Subject:
     reading: Reading
     max_perplexity: float | None
     percentile: float | None
+    plain: bool
+    against: StoredModel | None
     by: str | None
     where: Where
 
@@ -111,25 +113,38 @@ def _perplexity(axes: Any, subject: Subject) -> None:
 
 
 def _histogram(axes: Any, subject: Subject) -> None:
-    selection = Selection(subject.max_perplexity, percentile=subject.percentile)
-    rated = document_perplexities(subject.model, subject.given_texts(), subject.reading)
-    values = np.concatenate([values for _, values in rated])
+    rater = Rater(subject.model, subject.against, subject.plain)
+    if subject.against and subject.max_perplexity:
+        raise UsageError("With --against the plot shows no perplexity. Mark a --percentile.")
+    label = not (subject.max_perplexity or subject.percentile)
+    selection = Selection(percentile=subject.percentile, label=label)
+    check_positive("--max-perplexity", subject.max_perplexity)
+    rated = rater.rate(read_texts(subject.given_texts(), subject.reading))
+    values = np.concatenate([ratings[rater.measure] for _, ratings in rated])
     values = values[~np.isnan(values)]
     if not np.isfinite(values).any():
         raise InputError(
             "No document has a finite perplexity. Is the text blank, or the model mle?"
         )
-    shares = {} if selection.drops_rows else {"head up to": 100 / 3, "middle up to": 200 / 3}
-    if selection.percentile:
-        shares[f"best {selection.percentile:g}% up to"] = selection.percentile
-    cuts = {name: np.percentile(values, p, method="inverted_cdf") for name, p in shares.items()}
-    cuts |= {"kept up to": selection.max_perplexity} if selection.max_perplexity else {}
-    low, high = np.percentile(values[np.isfinite(values)], [0, 99.5])
-    # The last bar holds the few outliers, which would squeeze the rest.
-    axes.hist(np.minimum(values, high), np.geomspace(low / 1.05, high * 1.05, 60), color="#8fb3d9")
+    limits = selection.settled(rater.measure, [values])
+    cuts = dict(zip(["head up to", "middle up to"], limits.cuts or [], strict=False))
+    if subject.percentile:
+        cuts[f"best {subject.percentile:g}% up to"] = getattr(limits, f"max_{rater.measure}")
+    cuts |= {"kept up to": subject.max_perplexity} if subject.max_perplexity else {}
+    # The last bar holds the outliers, which would squeeze the rest.
+    spread = (
+        values[np.isfinite(values)] if subject.against else np.log10(values[np.isfinite(values)])
+    )
+    low, quarter, half, high = np.percentile(spread, [0, 25, 50, 99.5])
+    edges = np.linspace(low - 0.02, min(high, half + 4 + 4 * (half - quarter)) + 0.02, 60)
+    edges = edges if subject.against else 10**edges
+    axes.hist(np.minimum(values, edges[-1]), edges, color="#8fb3d9")
     for number, (name, cut) in enumerate(cuts.items(), 1):
-        axes.axvline(cut, color=f"C{number}", linestyle="--", label=f"{name} {cut:,.1f}")
-    axes.set(title="Perplexity per document", xlabel="perplexity", ylabel="documents", xscale="log")
+        shown = f"{cut:.3f}" if subject.against else f"{cut:,.1f}"
+        axes.axvline(cut, color=f"C{number}", linestyle="--", label=f"{name} {shown}")
+    axes.set(title=f"{rater.measure.capitalize()} per document", ylabel="documents")
+    axes.set_xlabel("bits per byte" if subject.against else "perplexity")
+    axes.set_xscale("linear" if subject.against else "log")
 
 
 def _trend(axes: Any, subject: Subject) -> None:

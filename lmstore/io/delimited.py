@@ -1,7 +1,6 @@
 """Read CSV and TSV files. Arrow parses regular rows, and the csv module all others."""
 
 import codecs
-import csv
 import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ import pyarrow as pa
 
 from lmstore.errors import InputError
 from lmstore.io import dialects
+from lmstore.io.bad_rows import OnBadRow, refuse, well_encoded
 from lmstore.io.cells import csv_line_writer
 from lmstore.io.dialects import Header
 from lmstore.io.files import Blocks, TextBlock, count_lines
@@ -28,6 +28,7 @@ log = logging.getLogger("lmstore")
 
 _LF, _CR = b"\n\r"
 _SAMPLE_CHARACTERS = 2**18
+_SKIPPED = -1
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ def read_delimited(
     kind: str | None,
     names: Sequence[str],
     read_again: Callable[[], Blocks] | None,
+    on_bad_row: OnBadRow,
 ) -> Iterator[DelimitedRecords]:
     """Batches of text columns. There is at least one, unless the file is blank."""
     start = ""
@@ -85,7 +87,7 @@ def read_delimited(
         return
     body, line = start[header.end :], count_lines(start[: header.end].encode()) + 1
     blocks = chain([(TextBlock(body, body.encode(), line), is_awaited)], blocks)
-    parser = _Parser(header, name, line)
+    parser = _Parser(header, name, line, on_bad_row)
     if header.dialect.separator in dialects.SELDOM_QUOTED and not header.is_quoted:
         blocks = _settle_quoting(blocks, parser, read_again)
     yield from parser.read(blocks)
@@ -129,12 +131,12 @@ class _Rows(NamedTuple):
 
     line_bounds: Array  # row `i` is the lines from `line_bounds[i]` up to `line_bounds[i + 1]`
     columns: list[Any]
-    widths: Array
+    widths: Array  # _SKIPPED for a bad row
 
 
 class _Parser:
-    def __init__(self, header: Header, name: str, line: int) -> None:
-        self.header, self._name = header, name
+    def __init__(self, header: Header, name: str, line: int, on_bad_row: OnBadRow) -> None:
+        self.header, self._name, self._on_bad_row = header, name, on_bad_row
         self._line = line  # where the next record starts
         self._noted: dict[str, tuple[int, int]] = {}  # by kind: how many rows, and the first's line
 
@@ -149,7 +151,8 @@ class _Parser:
             records, used = self._parse(data)
             unfinished, tried = data[used:], len(data) - used
             if unfinished and (block is None or tried > MAX_LINE_CHARACTERS):
-                raise self._fault(self._line, "a quote opens a cell and never closes")
+                # Where the next row starts cannot be told, so this one is never skipped.
+                self._refuse(None, self._line, "a quote opens a cell and never closes")
             if len(records.lines) or (is_empty and block is None):
                 yield replace(records, is_awaited=is_awaited)
                 is_empty = False
@@ -172,6 +175,10 @@ class _Parser:
         records = DelimitedRecords(self._name, lines, table, self.header, given, rows.widths)
         if empty := self._empty_rows(data, offsets):
             records = records.take(np.delete(np.arange(len(lines)), empty))
+        if self._on_bad_row:
+            records = records.take(np.flatnonzero(records.widths != _SKIPPED))
+            texts = records.given.cast(pa.large_binary()).to_pylist()
+            records = records.take(well_encoded(texts, records.where, self._on_bad_row))
         if table.num_columns == 1:
             self._note('blank lines that were skipped (an empty text is "")', lines[empty])
         named = max(place for place, cell in enumerate(self.header.cells, 1) if cell.strip())
@@ -220,18 +227,19 @@ class _Parser:
         dialect, width = self.header.dialect, len(self.header.cells)
         cells: list[str] = []  # of all rows in turn
         widths, line_bounds = [], [0]
-        try:
-            for row, end in dialect.parse(codes.tobytes().decode()):
-                if len(row) > width and "".join(row[width:]).strip():
-                    problem = f"it has {len(row)} cells and the header has {width}"
-                    raise self._fault(self._line + line_bounds[-1], problem)
+        for row, end in dialect.parse(codes.tobytes().decode()):
+            if row is None or (len(row) > width and "".join(row[width:]).strip()):
+                problem = "a quote closes in the middle of a cell"
+                problem = f"it has {len(row)} cells and the header has {width}" if row else problem
+                # A stray quote that has joined lines may have swallowed good rows.
+                on_bad_row = self._on_bad_row if row or end == line_bounds[-1] + 1 else None
+                self._refuse(on_bad_row, self._line + line_bounds[-1], problem)
+                cells += [""] * width
+                widths.append(_SKIPPED)
+            else:
                 cells += row if len(row) == width else (row + [""] * width)[:width]
                 widths.append(len(row))
-                line_bounds.append(end)
-        except csv.Error as error:
-            if "end of data" not in str(error):
-                problem = "a quote closes in the middle of a cell"
-                raise self._fault(self._line + line_bounds[-1], problem) from None
+            line_bounds.append(end)
         columns = [strings_of(cells[place::width]) for place in range(width)]
         return _Rows(np.array(line_bounds), columns, np.array(widths, np.int64))
 
@@ -256,8 +264,10 @@ class _Parser:
             count, first = self._noted.get(what, (0, int(lines[0])))
             self._noted[what] = count + len(lines), first
 
-    def _fault(self, line: int, problem: str) -> InputError:
-        return InputError(
-            f"{self._name}, line {line:,}: {problem}. Put a cell that holds "
-            f"{self.header.dialect.separator!r} or a quote in quotes, and double the quotes inside it."
+    def _refuse(self, on_bad_row: OnBadRow, line: int, problem: str) -> None:
+        refuse(
+            on_bad_row,
+            f"{self._name}, line {line:,}: {problem}",
+            f"Put a cell that holds {self.header.dialect.separator!r} or a quote in quotes, and "
+            "double the quotes inside it.",
         )

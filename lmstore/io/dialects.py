@@ -6,7 +6,6 @@ import logging
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -40,8 +39,11 @@ class Dialect:
     def lines(self, text: str) -> Iterator[str]:
         return io.StringIO(text, "" if self.ends_in_cr else "\n")
 
-    def parse(self, text: str, strict: bool = True) -> Iterator[tuple[list[str], int]]:
-        """Each row's cells, and how many lines have been read after it."""
+    def parse(self, text: str, strict: bool = True) -> Iterator[tuple[list[str] | None, int]]:
+        """Each whole row's cells, and how many lines have been read after it.
+
+        A row in which a quote closes in the middle of a cell is None.
+        """
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
         hidden = 0
         if "\r" in text and not self.ends_in_cr:
@@ -53,8 +55,18 @@ class Dialect:
             skipinitialspace=self.is_spaced,
             strict=strict,
         )
-        for cells in reader:
-            yield [c.replace(_STAND_IN, "\r") for c in cells] if hidden else cells, reader.line_num
+        while True:
+            try:
+                for row in reader:
+                    yield (
+                        [c.replace(_STAND_IN, "\r") for c in row] if hidden else row,
+                        reader.line_num,
+                    )
+                return
+            except csv.Error as error:
+                if "end of data" in str(error):
+                    return
+                yield None, reader.line_num
 
 
 class Header(NamedTuple):
@@ -126,17 +138,16 @@ def find_header(start: str, name: str, kind: str | None, names: Sequence[str]) -
 def _first_rows(start: str, dialect: Dialect) -> list[_Row]:
     lines = dialect.lines(start)
     rows, line, end = [], 0, 0
-    with suppress(csv.Error):
-        for cells, next_line in dialect.parse(start, strict=False):
-            given = "".join(islice(lines, next_line - line))
-            end += len(given)
-            while cells and not cells[-1].strip():
-                cells.pop()
-            if cells:
-                rows.append(_Row(line + 1, cells, given, end))
-            if len(rows) == HEADER_ROWS:
-                break
-            line = next_line
+    for cells, next_line in dialect.parse(start, strict=False):
+        given = "".join(islice(lines, next_line - line))
+        end += len(given)
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            rows.append(_Row(line + 1, cells, given, end))
+        if len(rows) == HEADER_ROWS:
+            break
+        line = next_line
     return rows
 
 
@@ -177,7 +188,7 @@ def _header(row: _Row, dialect: Dialect) -> Header:
     is_spaced = separator != "\t" and 0 < given.count(separator) == given.count(separator + " ")
     dialect = Dialect(separator, True, is_spaced, dialect.ends_in_cr)
     [(cells, _)] = islice(dialect.parse(given, strict=False), 1)
-    return Header(dialect, cells, given, row.end)
+    return Header(dialect, cells or [], given, row.end)
 
 
 def paired_quotes(codes: Bytes, separator: str, is_open: bool = False) -> Array | None:

@@ -19,9 +19,10 @@ import numpy as np
 from xopen import xopen
 
 from lmstore.errors import InputError, UsageError
+from lmstore.io.bad_rows import MARK_BAD_BYTES
 from lmstore.io.folders import expand_patterns, files_in
 from lmstore.runtime.progress import report
-from lmstore.settings import MAX_LINE_CHARACTERS
+from lmstore.settings import MAX_LINE_CHARACTERS, Reading
 
 STDIN = Path("-")
 
@@ -91,9 +92,11 @@ def as_blocks(chunks: Iterator[bytes], name: str, encoding: str) -> Iterator[Tex
     return (block for block, _ in with_lf(blocks))
 
 
-def read_as_it_comes(path: Path, encoding: str, size: int) -> Blocks:
+def read_as_it_comes(path: Path, reading: Reading) -> Blocks:
     """Like `read_blocks`, but line ends stay, and a block ends early when a pipe runs dry."""
-    return _decoded(_read_bytes(path, size, eager=True), display_name(path), encoding)
+    chunks = _read_bytes(path, reading.batch_bytes, eager=True)
+    errors = MARK_BAD_BYTES if reading.on_bad_row else "strict"
+    return _decoded(chunks, display_name(path), reading.encoding, errors)
 
 
 def read_verbatim(path: Path, encoding: str, size: int) -> tuple[bytes, str, Blocks]:
@@ -200,14 +203,16 @@ def encoding_of(head: bytes, given: str) -> str:
     return next((name for mark, name in _BYTE_ORDER_MARKS.items() if head.startswith(mark)), given)
 
 
-def _decoded(chunks: Iterator[tuple[bytes, bool]], name: str, encoding: str) -> Blocks:
+def _decoded(
+    chunks: Iterator[tuple[bytes, bool]], name: str, encoding: str, errors: str = "strict"
+) -> Blocks:
     first = next(chunks, (b"", False))
     encoding = encoding_of(first[0], encoding)
     _require_text(first[0][:_HEAD_BYTES], name, encoding)
-    decoder = codecs.getincrementaldecoder(encoding)()
+    decoder = codecs.getincrementaldecoder(encoding)(errors)
     unfinished: list[str] = []
     line, held, before = 1, 0, b""
-    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    is_utf8 = codecs.lookup(encoding).name == "utf-8" and errors == "strict"
     for data, is_awaited in chain([first], chunks, [(b"", False)]):
         # A chunk of whole lines of UTF-8 need not be encoded again.
         is_whole, before = is_utf8 and before == data[-1:] == b"\n", data[-1:]

@@ -1,7 +1,7 @@
 """Records that need share no columns or types: JSON Lines, and Python's dicts."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import chain
@@ -12,6 +12,7 @@ import orjson
 import pyarrow as pa
 
 from lmstore.errors import InputError
+from lmstore.io.bad_rows import OnBadRow, refuse, well_encoded
 from lmstore.io.cells import InexactError
 from lmstore.io.exact import exact_array
 from lmstore.io.files import Blocks, with_lf
@@ -40,35 +41,47 @@ class DictRecords(Records):
         return found
 
     def texts(self, column: str) -> pa.Array:
-        texts = [row.get(column) for row in self.rows]
+        texts = self._values(column)
         try:
             encoded, validity = list(map(str.encode, texts)), None
         except (TypeError, UnicodeError):
-            encoded = [self._encoded(text, row, column) for row, text in enumerate(texts)]
+            encoded = [self._encoded(text, row, column) or b"" for row, text in enumerate(texts)]
             present = [isinstance(text, str) for text in texts]
             validity = pa.py_buffer(np.packbits(present, bitorder="little"))
         offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
         buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
         return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
 
-    def _encoded(self, text: Any, row: int, column: str) -> bytes:
+    def _values(self, column: str, missing: Any = None) -> list[Any]:
+        if "." not in column:
+            return [row.get(column, missing) for row in self.rows]
+        path = column.split(".")
+        return [row[column] if column in row else _nested(row, path, missing) for row in self.rows]
+
+    def _encoded(
+        self, text: Any, row: int, column: str, on_bad_row: OnBadRow = None
+    ) -> bytes | None:
+        """None for a bad row that is skipped."""
         if text is None or (isinstance(text, float) and np.isnan(text)):
             return b""
-        if not isinstance(text, str):
-            raise InputError(
-                f"{self.where(row)}: {column!r} is not a string but {text!r:.60}. Name another "
-                "field with --column, or mend the row."
-            )
         try:
-            return text.encode()
+            return str.encode(text)
+        except TypeError:
+            problem = f"is not a string but {text!r:.60}"
+            remedy = "Name another field with --column, or mend the row."
         except UnicodeEncodeError as error:
-            raise InputError(
-                f"{self.where(row)}: {column!r} has {text[error.start]!r}, which is half of a "
-                "character. The text was probably cut there. Remove that half, or the row."
-            ) from None
+            problem = f"has {text[error.start]!r}, which is half of a character"
+            remedy = "The text was probably cut there. Remove that half, or the row."
+        refuse(on_bad_row, f"{self.where(row)}: {column!r} {problem}", remedy)
+        return None
+
+    def readable(self, column: str, on_bad_row: Callable[[str], None]) -> Self:
+        texts = enumerate(self._values(column))
+        found = [self._encoded(text, row, column, on_bad_row) is not None for row, text in texts]
+        return self.take(np.flatnonzero(found))
 
     def lacking(self, column: str) -> list[int]:
-        return [number for number, row in enumerate(self.rows) if column not in row]
+        return [row for row, value in enumerate(self._values(column, ...)) if value is ...]
 
     def take(self, rows: slice | Array) -> Self:
         return replace(self, lines=self.lines[rows], rows=_taken(self.rows, rows))
@@ -120,6 +133,14 @@ class JsonRecords(DictRecords):
             yield Record(json.loads(self.given[row]) if is_rounded else fields, self, row)
 
 
+def _nested(value: Any, path: list[str], missing: Any) -> Any:
+    for name in path:
+        if not isinstance(value, Mapping) or name not in value:
+            return missing
+        value = value[name]
+    return value
+
+
 def _taken(items: Sequence[Any], rows: slice | Array) -> Sequence[Any]:
     return items[rows] if isinstance(rows, slice) else [items[row] for row in rows.tolist()]
 
@@ -145,7 +166,7 @@ def looks_like_json(start: str) -> bool:
     return start.lstrip().startswith("{")
 
 
-def read_json_lines(blocks: Blocks, name: str) -> Iterator[JsonRecords]:
+def read_json_lines(blocks: Blocks, name: str, on_bad_row: OnBadRow) -> Iterator[JsonRecords]:
     for block, is_awaited in with_lf(blocks):
         given = block.utf8.removesuffix(b"\n").split(b"\n")
         lines = np.arange(len(given)) + block.first_line
@@ -155,15 +176,24 @@ def read_json_lines(blocks: Blocks, name: str) -> Iterator[JsonRecords]:
             lines = lines[[bool(line.strip()) for line in given]]
             given = [line for line in given if line.strip()]
             rows = list(map(_parse, given))
-        if set(map(type, rows)) - {dict}:
-            row = next(row for row, value in enumerate(rows) if not isinstance(value, dict))
-            raise InputError(
-                f"{name}, line {lines[row]:,}: {given[row].decode()[:60]!r} is not a JSON object. "
-                "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that from a "
-                "JSON array."
-            )
-        if rows:
-            yield JsonRecords(name, lines, rows, given, is_awaited=is_awaited)
+        records = JsonRecords(name, lines, rows, given, is_awaited=is_awaited)
+        if on_bad_row:
+            records = records.take(well_encoded(given, records.where, on_bad_row))
+        if set(map(type, records.rows)) - {dict}:
+            records = _objects_among(records, on_bad_row)
+        if records.rows:
+            yield records
+
+
+def _objects_among(records: JsonRecords, on_bad_row: OnBadRow) -> JsonRecords:
+    is_object = np.array([isinstance(row, dict) for row in records.rows])
+    for row in np.flatnonzero(~is_object).tolist():
+        refuse(
+            on_bad_row,
+            f"{records.where(row)}: {records.given[row].decode()[:60]!r} is not a JSON object",
+            "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that from a JSON array.",
+        )
+    return records.take(np.flatnonzero(is_object))
 
 
 def _parse(line: bytes) -> Any:

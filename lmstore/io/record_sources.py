@@ -55,11 +55,12 @@ class TableFile:
         name, kind = display_name(self.path), table_format(self.path)
         if kind == "parquet":
             return _numbered(read_parquet(self.path, reading), name)
-        read = partial(read_as_it_comes, self.path, reading.encoding, reading.batch_bytes)
+        read = partial(read_as_it_comes, self.path, reading)
         start, blocks = peek(self.blocks or read())
         if kind == "jsonl" or (kind is None and looks_like_json(start)):
-            return read_json_lines(blocks, name)
-        return read_delimited(blocks, name, kind, names, None if is_stream(self.path) else read)
+            return read_json_lines(blocks, name, reading.on_bad_row)
+        read_again = None if is_stream(self.path) else read
+        return read_delimited(blocks, name, kind, names, read_again, reading.on_bad_row)
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class PandasFrame:
             return _numbered([pa.table(columns)], name)
         kinds = {str(k): any(map(is_text, cells.iloc[:SAMPLE_ROWS])) for k, cells in frame.items()}
         chosen = choose_column(kinds, reading.column, name)
+        if chosen not in labels:  # a nested field
+            return Dicts(frame.to_dict("records")).batches(reading, names)
         require_unique(labels, name, among=[chosen])
         texts = as_strings(frame.iloc[:, labels.index(chosen)])
         return _numbered([pa.table({reading.column or "text": texts})], name)

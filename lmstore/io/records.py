@@ -2,14 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pyarrow as pa
 
 from lmstore.errors import InputError
-from lmstore.io.tables import as_strings, require_unique, retyped, text_columns
+from lmstore.io.tables import as_strings, nested_field, require_unique, retyped, text_columns
 from lmstore.runtime.arrays import Array, to_arrow
 
 # polars hands over its strings as views, of which Arrow cannot pick rows.
@@ -66,6 +66,10 @@ class Records(ABC):
     def texts(self, column: str) -> pa.Array:
         """A column as `large_string`."""
 
+    def readable(self, column: str, on_bad_row: Callable[[str], None]) -> Self:
+        """The rows for which `texts` does not fail."""
+        return self
+
     def lacking(self, column: str) -> list[int]:
         """The rows that have no such field at all."""
         return []
@@ -100,8 +104,9 @@ class ArrowRecords(Records):
         return text_columns(self.table)
 
     def texts(self, column: str) -> pa.Array:
-        require_unique(self.column_names, self.source, among=[column])
-        values = self.table[column]
+        name, *path = [column] if column in self.column_names else column.split(".")
+        require_unique(self.column_names, self.source, among=[name])
+        values = nested_field(self.table[name], path, self.source)
         if pa.types.is_nested(values.type):
             raise InputError(
                 f"{self.source}: the column {column!r} holds {values.type}, not strings. Name "

@@ -19,9 +19,10 @@ from lmstore.io.delimited import DelimitedRecords
 from lmstore.io.files import STDIN, list_files
 from lmstore.io.folders import fixed_folder
 from lmstore.io.objects import DictRecords
-from lmstore.io.outputs import check_outputs, free_names, is_device, open_checked
+from lmstore.io.outputs import check_outputs, free_names, is_device, make_folder, open_checked
 from lmstore.io.records import ArrowRecords, Records
 from lmstore.io.row_formats import Part
+from lmstore.io.shards import RECEIPTS
 from lmstore.io.sources import TextBatch
 from lmstore.io.spool import read_spool, write_spool
 from lmstore.io.tables import DEFAULT_COLUMN, SEPARATORS, table_format
@@ -88,23 +89,23 @@ class RowWriter:
         for_spreadsheets: bool = False,
     ) -> None:
         self.texts, given = _with_paths(texts)
-        self.inputs = list_files(given, store)
+        path = Path(output)
+        self.folder = path if os.fspath(output).endswith(("/", os.sep)) or path.is_dir() else None
+        self.inputs = _without_earlier_output(list_files(given, store), given, path)
         self.texts = self.inputs or self.texts
         self._needs_columns, self._guard = needs_columns, for_spreadsheets
-        path = Path(output)
-        self._is_folder = os.fspath(output).endswith(("/", os.sep)) or path.is_dir()
-        self._targets = _mirrored(given, self.inputs, path) if self._is_folder else [path]
-        for target in self._targets:
+        self.targets = _mirrored(given, self.inputs, path) if self.folder else [path]
+        for target in self.targets:
             if needs_columns and not table_format(target) and not is_device(target):
                 raise UsageError(
                     f"Cannot tell what to write to {target}: plain text has no place for new "
                     "columns. Write to a file that ends in .csv, .tsv, .jsonl or .parquet."
                 )
-        check_outputs(self._targets, [store, *self.inputs])
+        check_outputs(self.targets, [store, *self.inputs])
 
     def write(self, batches: Iterable[Annotated]) -> None:
-        if not self._is_folder:
-            self._write(self._targets[0], iter(batches), len(self.inputs) <= 1)
+        if not self.folder:
+            self._write(self.targets[0], iter(batches), len(self.inputs) <= 1)
             return
         number = -1
 
@@ -114,14 +115,11 @@ class RowWriter:
             return number
 
         for place, group in groupby(batches, input_of):
-            source, target = self.inputs[place], self._targets[place]
-            try:
-                target.parent.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise UsageError(
-                    f"Cannot make the folder {target.parent}: {error.strerror}."
-                ) from None
-            self._write(target, group, True, _compression_of(source))
+            self.write_shard(self.inputs[place], self.targets[place], group)
+
+    def write_shard(self, source: Path, target: Path, batches: Iterator[Annotated]) -> None:
+        make_folder(target.parent)
+        self._write(target, batches, True, _compression_of(source))
 
     def _write(
         self, path: Path, batches: Iterator[Annotated], is_alone: bool, compression: str = "snappy"
@@ -131,7 +129,7 @@ class RowWriter:
         batches = (one for one in chain([start], batches) if one.batch.records or one.batch.size)
         first = next(batches, start)
         batches, kind = chain([first], batches), table_format(path)
-        if not kind and (is_device(path) or self._is_folder):
+        if not kind and (is_device(path) or self.folder):
             kind = _own_format(first.batch.records) or ("jsonl" if self._needs_columns else None)
         with open_checked(path) as file, ExitStack() as stack:
             if not kind:
@@ -214,6 +212,14 @@ def _with_paths(texts: Texts) -> tuple[Texts, list[Path]]:
             return texts, list(map(Path, chain([first], items)))
         return chain([first], items) if items is texts else texts, []
     return texts, []
+
+
+def _without_earlier_output(inputs: list[Path], given: list[Path], output: Path) -> list[Path]:
+    """A run that resumes must not read its own shards, where they lie within an input folder."""
+    folder = output.resolve()
+    if not (folder / RECEIPTS).is_dir() or any(p.resolve().is_relative_to(folder) for p in given):
+        return inputs
+    return [path for path in inputs if not path.resolve().is_relative_to(folder)] or inputs
 
 
 def _mirrored(given: list[Path], inputs: list[Path], folder: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from lmstore.errors import InputError, UsageError
 from lmstore.io import hints
+from lmstore.io.bad_rows import well_encoded
 from lmstore.io.files import display_name, list_files, peek, read_as_it_comes, with_lf
 from lmstore.io.record_sources import (
     IN_MEMORY,
@@ -25,7 +27,7 @@ from lmstore.io.record_sources import (
 from lmstore.io.records import Records
 from lmstore.io.tables import DEFAULT_COLUMN, as_strings, choose_column, table_format
 from lmstore.io.token_lists import holds_token_lists, join_token_lists
-from lmstore.runtime.arrays import Array, string_parts, strings_from, strings_of
+from lmstore.runtime.arrays import Array, string_parts, strings_from, strings_of, to_arrow
 from lmstore.settings import Reading, Texts, as_source
 from lmstore.text.sentences import Sentences
 from lmstore.text.tokenizers import Tokenizer, Whitespace
@@ -147,7 +149,7 @@ def _from_file(path: Path, reading: Reading) -> Iterator[TextBatch]:
     if table_format(path) or reading.column:
         yield from _from_records(TableFile(path), name, reading)
         return
-    start, blocks = peek(with_lf(read_as_it_comes(path, reading.encoding, reading.batch_bytes)))
+    start, blocks = peek(with_lf(read_as_it_comes(path, reading)))
     hints.check_plain_text(start, name)
     if reading.prose:
         from lmstore.text.prose import stream_sentences
@@ -156,13 +158,23 @@ def _from_file(path: Path, reading: Reading) -> Iterator[TextBatch]:
         encoded = ((text.encode(), paused) for text, paused in sentences)
     else:
         encoded = ((block.utf8, paused) for block, paused in blocks)
-    row = 0
+    row = read = 0
     for utf8, is_awaited in encoded:
         lines = split_lines(utf8)
-        yield TextBatch(lines, name, row, is_awaited=is_awaited)
+        first, read = read + 1, read + len(lines)
+        if reading.on_bad_row:
+            where = partial(_place, f"{name}, {'sentence' if reading.prose else 'line'}", first)
+            good = well_encoded(utf8.removesuffix(b"\n").split(b"\n"), where, reading.on_bad_row)
+            lines = lines.take(to_arrow(good))
+        if len(lines):
+            yield TextBatch(lines, name, row, is_awaited=is_awaited)
         row += len(lines)
     if not row:
         yield TextBatch(strings_of([]), name, 0)
+
+
+def _place(label: str, first: int, row: int) -> str:
+    return f"{label} {first + row:,}"
 
 
 def split_lines(utf8: bytes) -> pa.Array:
@@ -184,19 +196,23 @@ def _from_values(groups: Iterable[Any], reading: Reading) -> Iterator[TextBatch]
 
 def _from_records(source: RecordSource, name: str, reading: Reading) -> Iterator[TextBatch]:
     all_records = source.batches(reading, [reading.column] if reading.column else [])
-    return _batches(_with_texts(all_records, reading.column), name, reading)
+    return _batches(_with_texts(all_records, reading), name, reading)
 
 
 def _with_texts(
-    all_records: Iterable[Records], given: str | None
+    all_records: Iterable[Records], reading: Reading
 ) -> Iterator[tuple[pa.Array, Records]]:
-    column, lacking, first_lacking = None, 0, ""
+    given, column, lacking, first_lacking = reading.column, None, 0, ""
     for records in all_records:
         if not len(records.lines):  # such as an empty shard, in which no column holds text
             yield strings_of([]), records
             continue
         if column is None:
             column = choose_column(records.text_columns(), given, records.source)
+            if "." in column and len(records.lacking(column)) == len(records.lines):
+                raise UsageError(f"{records.source} has no field {column!r}. Check --column.")
+        if reading.on_bad_row:
+            records = records.readable(column, reading.on_bad_row)  # noqa: PLW2901
         texts = records.texts(column)
         if rows := records.lacking(column) if texts.null_count else []:
             if not given and column != DEFAULT_COLUMN and DEFAULT_COLUMN in records.column_names:

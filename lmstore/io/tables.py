@@ -53,6 +53,7 @@ def text_columns(table: pa.Table) -> dict[str, bool]:
 
 
 def choose_column(holds_text: Mapping[str, bool], column: str | None, name: str) -> str:
+    """A column's name, or the path with dots to a field within one."""
     wanted = column or DEFAULT_COLUMN
     if wanted in holds_text:
         return wanted
@@ -61,12 +62,24 @@ def choose_column(holds_text: Mapping[str, bool], column: str | None, name: str)
         matches = [known for known, is_text in holds_text.items() if is_text]
     if len(matches) == 1:
         return matches[0]
+    if not matches and wanted.partition(".")[0] in holds_text:
+        return wanted
     problem = (
         f"has no column {column!r}" if column else "has no one column that is plainly the text"
     )
     raise UsageError(
         f"{name} {problem}. Name one with --column: {', '.join(map(repr, holds_text))[:500]}."
     )
+
+
+def nested_field(values: Any, path: list[str], source: str) -> Any:
+    """The field that the names lead to within an Arrow column of structs."""
+    for name in path:
+        fields = values.type.names if pa.types.is_struct(values.type) else []
+        if name not in fields:
+            raise UsageError(f"{source} has no field {name!r} in {values.type}. Check --column.")
+        values = values.flatten()[fields.index(name)]
+    return values
 
 
 def require_unique(names: list[str], source: str, among: list[str] | None = None) -> None:
@@ -128,7 +141,8 @@ def read_parquet(path: Path, reading: Reading) -> Iterator[pa.Table]:
             columns = None
             if not reading.keep_columns:
                 sample = text_columns(pa.Table.from_batches([first]))
-                columns = [choose_column(sample, reading.column, str(path))]
+                chosen = choose_column(sample, reading.column, str(path))
+                columns = [chosen if chosen in sample else chosen.partition(".")[0]]
             rows = max(reading.batch_bytes * len(first) // max(first.nbytes, len(first)), 1)
             done = 0
             for batch in file.iter_batches(rows, columns=columns):

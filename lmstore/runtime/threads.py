@@ -4,18 +4,30 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import chain
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MAX_THREADS = 16
+_most_threads = ContextVar("most_threads", default=16)
+
+
+@contextmanager
+def limit_threads(count: int) -> Iterator[None]:
+    """For a thread whose work runs beside that of others."""
+    token = _most_threads.set(count)
+    try:
+        yield
+    finally:
+        _most_threads.reset(token)
 
 
 def available_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_THREADS)
+    return min(cores or 1, _most_threads.get())
 
 
 def ordered_map(

@@ -163,7 +163,7 @@ def token_scores(scored: Scored, first_row: int) -> pa.Table:
 
 
 def annotated_scores(
-    all_scored: Iterable[Scored], entry: ModelEntry, tokens: bool
+    all_scored: Iterable[Scored], scores_of: Callable[[Scored], pa.Table], tokens: bool
 ) -> Iterator[Annotated]:
     """The input's rows with the scores of their texts, or once for each token with its own."""
     first_row = 0
@@ -172,7 +172,7 @@ def annotated_scores(
             table = token_scores(scored, first_row)
             yield repeated_rows(scored.batch, to_numpy(table["row"]) - first_row, table)
         else:
-            yield Annotated(scored.batch, text_scores(scored, entry))
+            yield Annotated(scored.batch, scores_of(scored))
         first_row += len(scored.batch.texts)
 
 

@@ -21,6 +21,7 @@ from lmstore.text.symbols import SPECIAL_WORDS, UNK_ID
 # The share of a real text's tokens that even a large vocabulary lacks.
 UNKNOWN_RATE = 0.005
 _LOG10_CLASS_SIZE = 6
+LOG10_UNKNOWN_WORD = float(np.log10(UNKNOWN_RATE)) - _LOG10_CLASS_SIZE
 # No token holds a NUL, so it can mark both ends of a word.
 _BYTES = 256
 _ENOUGH_WORDS = 300_000

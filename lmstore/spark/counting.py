@@ -3,8 +3,9 @@
 import os
 import pickle
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +118,7 @@ def _splits(path: Path, reading: Reading) -> list[Split]:
 
 def _from_frame(frame: Any, reading: Reading) -> tuple[Any, Any, list[Source]]:
     rows, text = by_position(frame, reading.column)
-    rows = rows.selectExpr(f"cast({text} AS string) AS text")
+    rows = rows.select(reduce(getitem, text, rows).cast("string").alias("text"))
     # A sum of hashes, because a DataFrame's rows have no order.
     hashes = "md5(string(sum(cast(xxhash64(text) AS decimal(38, 0)))))"
     filled = rows.where(r"text rlike '\\S'")

@@ -1,42 +1,118 @@
-"""Score a Spark DataFrame on its executors, which map the store and its index from a shared disk."""
+"""Score or filter a Spark DataFrame on its executors, which map the store from a shared disk."""
 
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from lmstore.errors import StoreError
 from lmstore.io.outputs import free_names
-from lmstore.results import SCORE_COLUMNS
+from lmstore.io.sources import read_texts
+from lmstore.results import SCORE_COLUMNS, SIGNAL_COLUMNS
+from lmstore.runtime.arrays import Array, to_arrow
 from lmstore.scoring.choice import BUILD_AFTER_TOKENS
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.spark.session import by_position
+from lmstore.settings import Reading
+from lmstore.spark.session import by_position, texts_of
+from lmstore.tasks.selection import RATING, Rater, Selection
+
+log = logging.getLogger("lmstore")
+
+# The executors call it. It pickles as a reference to the store.
+ModelSource = Callable[[], StoredModel]
 
 
 def score_frame(
     frame: Any,
     column: str | None,
-    model: Callable[[], StoredModel],
+    model: ModelSource,
     score: Callable[[pa.Table], Iterator[pa.Table]],
+    signals: bool,
 ) -> Any:
-    """The executors call `model` and `score`, which pickle as references to the store."""
-    from pyspark.sql.types import StructType
+    planned = _planned(model)
 
+    def scores(texts: pa.Table) -> tuple[list[pa.Array], None]:
+        planned()
+        return [column.combine_chunks() for column in pa.concat_tables(score(texts)).columns], None
+
+    kinds = SCORE_COLUMNS | dict.fromkeys(SIGNAL_COLUMNS if signals else (), "double")
+    return _with_columns(frame, column, kinds, scores)
+
+
+def filter_frame(
+    frame: Any, models: list[ModelSource], plain: bool, selection: Selection, reading: Reading
+) -> Any:
+    """`models` are the model and, if there is one, the model to rate against."""
+    planned = list(map(_planned, models))
+
+    def rater() -> Rater:
+        model, *against = (model() for model in planned)
+        return Rater(model, against[0] if against else None, plain)
+
+    def rate(texts: pa.Table) -> Array:
+        batches = read_texts(texts, Reading(prose=reading.prose))
+        return np.concatenate([ratings for _, ratings in rater().rate(batches)])
+
+    measure = rater().measure
+    selection.require_measure(measure)
+    if selection.needs_all_ratings:
+        rows, text = by_position(frame, reading.column)
+
+        def measures(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                yield pa.record_batch({"part": [rate(texts_of(batch, text))[measure].tobytes()]})
+
+        parts = rows.select(text[0]).mapInArrow(measures, "part binary").toLocalIterator(True)
+        selection = selection.settled(measure, (np.frombuffer(row.part) for row in parts))
+        log.info("The limits are %s.", selection.as_options())
+
+    def judge(texts: pa.Table) -> tuple[list[pa.Array], Array | None]:
+        ratings = rate(texts)
+        return list(selection.columns(measure, ratings).values()), selection.kept(ratings)
+
+    names = selection.columns(measure, np.empty(0, RATING))
+    kinds = {name: "string" if name == "label" else "double" for name in names}
+    return _with_columns(frame, reading.column, kinds, judge)
+
+
+def _planned(model: ModelSource) -> ModelSource:
+    """Build the index for the executors, and hold them to the model as it is now."""
     model().lookup.prepared_for(BUILD_AFTER_TOKENS + 1)
-    fingerprint, (rows, text) = model().entry.fingerprint, by_position(frame, column)
-    schema = StructType(list(rows.schema))
-    for name, kind in SCORE_COLUMNS.items():
-        schema.add(name, kind.replace("bigint", "long"))
+    fingerprint = model().entry.fingerprint
 
-    def add_scores(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def checked() -> StoredModel:
         if model().entry.fingerprint != fingerprint:
             raise StoreError(
                 "The model was rewritten after this job was planned. Refresh, and score again."
             )
-        for batch in batches:
-            scores = pa.concat_tables(score(pa.table({"text": batch[text]})))
-            columns = [*batch.columns, *(column.combine_chunks() for column in scores.columns)]
-            yield pa.RecordBatch.from_arrays(columns, schema.names)
+        return model()
 
-    names = free_names(list(SCORE_COLUMNS), frame.columns)
-    return rows.mapInArrow(add_scores, schema).toDF(*frame.columns, *names)
+    return checked
+
+
+def _with_columns(
+    frame: Any,
+    column: str | None,
+    kinds: Mapping[str, str],
+    compute: Callable[[pa.Table], tuple[list[pa.Array], Array | None]],
+) -> Any:
+    """`compute` gives the new columns for some texts, and the rows to keep if not all."""
+    from pyspark.sql.types import StructType
+
+    rows, text = by_position(frame, column)
+    schema = StructType(list(rows.schema))
+    for name, kind in kinds.items():
+        schema.add(name, kind.replace("bigint", "long"))
+
+    def add(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            added, kept = compute(texts_of(batch, text))
+            added = [c.cast(pa.string()) if c.type == pa.large_string() else c for c in added]
+            whole = pa.RecordBatch.from_arrays([*batch.columns, *added], schema.names)
+            yield whole if kept is None else whole.take(to_arrow(kept))
+
+    return rows.mapInArrow(add, schema).toDF(
+        *frame.columns, *free_names(list(kinds), frame.columns)
+    )

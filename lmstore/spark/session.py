@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from lmstore.errors import LmstoreError
-from lmstore.io.tables import choose_column
+import pyarrow as pa
+
+from lmstore.errors import LmstoreError, UsageError
+from lmstore.io.tables import choose_column, nested_field
 from lmstore.runtime.extras import require
+
+_NAME = "The Spark DataFrame"
 
 
 @contextmanager
@@ -43,8 +47,21 @@ def spark_session(master: str | None) -> Iterator[Any]:
             session.stop()
 
 
-def by_position(frame: Any, column: str | None) -> tuple[Any, str]:
-    """The frame with the columns c0, c1, ..., and the text's. Spark would take `a.b` for a field."""
+def by_position(frame: Any, column: str | None) -> tuple[Any, list[str]]:
+    """The frame with the columns c0, c1, ..., and the path to the text: a column and any fields.
+
+    Spark would take a column named `a.b` for a field.
+    """
     holds_text = {name: kind == "string" for name, kind in frame.dtypes}
-    place = frame.columns.index(choose_column(holds_text, column, "The Spark DataFrame"))
-    return frame.toDF(*(f"c{i}" for i in range(len(frame.columns)))), f"c{place}"
+    chosen = choose_column(holds_text, column, _NAME)
+    name, *fields = [chosen] if chosen in holds_text else chosen.split(".")
+    place, kind = frame.columns.index(name), frame.schema[name].dataType
+    for field in fields:
+        if field not in getattr(kind, "names", ()):
+            raise UsageError(f"{_NAME} has no field {chosen!r}. Check the column's name.")
+        kind = kind[field].dataType
+    return frame.toDF(*(f"c{i}" for i in range(len(frame.columns)))), [f"c{place}", *fields]
+
+
+def texts_of(batch: pa.RecordBatch, path: list[str]) -> pa.Table:
+    return pa.table({"text": nested_field(batch[path[0]], path[1:], _NAME)})

@@ -21,7 +21,7 @@ from lmstore.io.objects import looks_like_json
 from lmstore.io.record_sources import TableFile, read_records
 from lmstore.io.records import Record
 from lmstore.io.tables import table_format
-from lmstore.settings import PathLike
+from lmstore.settings import PathLike, Reading
 
 # A file or its lines, or several files or lists of lines.
 References: TypeAlias = PathLike | Iterable[Any]
@@ -68,7 +68,7 @@ def read_nbest(source: Any, references: References | None, encoding: str) -> Nbe
         name, (path, *others) = display_name(Path(source)), list_files([Path(source)])
         source = [path, *others]
         if not others and table_format(path) in (None, "jsonl"):
-            start, blocks = peek(read_as_it_comes(path, encoding, 2**21))
+            start, blocks = peek(read_as_it_comes(path, Reading(encoding=encoding)))
             moses = blocks if "|||" in start and not looks_like_json(start) else None
             source = TableFile(path, blocks)
     lists = (

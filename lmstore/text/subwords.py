@@ -6,6 +6,7 @@ are pieces that hold white space or are spelled like a sentence marker.
 
 import functools
 import hashlib
+import json
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -180,6 +181,13 @@ class HuggingFace(Subwords):
         engine = engine.compile() if hasattr(engine, "compile") else engine
         ids = range(max(engine.get_vocab().values(), default=0) + 1)
         return engine, [engine.id_to_token(i) or UNK for i in ids]
+
+    @functools.cached_property
+    def unknown_token(self) -> str | None:
+        model = json.loads(self.content)["model"]
+        number = model.get("unk_id")  # a unigram model has this, and the others `unk_token`
+        token: str | None = model.get("unk_token")
+        return token if number is None else _load(self).tokens[int(number)]
 
     def _tokens(self, line: str) -> list[str]:
         library = _load(self)

@@ -66,6 +66,11 @@ class Tokenizer(ABC):
         """What a store keeps of it in `_lm_meta`."""
         return {"tokenizer": self.name, "keep_case": self.keep_case}
 
+    @property
+    def unknown_token(self) -> str | None:
+        """The token that it puts for text that it cannot spell, if it ever does."""
+        return None
+
     def can_yield(self, token: str) -> bool:
         return self.split(token) == [token]
 

@@ -24,3 +24,13 @@ def test_each_plot_is_drawn(make, cli, tmp_path, arguments, label):
 def test_a_plot_of_a_text_needs_one(cats, cli, tmp_path):
     assert cli("plot", "histogram", "--output", tmp_path / "a.png", "--db", cats.path).code == 2
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("ranking", ["default", "plain", "against"])
+def test_the_histogram_marks_the_limits_of_filter(example, cats, tmp_path, ranking):
+    options = {"plain": ranking == "plain", "against": cats if ranking == "against" else None}
+    texts = ["the cat sat " * times + "zzz" * times for times in range(1, 10)]
+    cut = example.model().filter(texts, tmp_path / "a.csv", label=True, **options).middle_up_to
+    example.plot("histogram", tmp_path / "a.svg", texts, **options)
+    shown = f"{cut:.3f}" if ranking == "against" else f"{cut:,.1f}"
+    assert f"middle up to {shown}" in (tmp_path / "a.svg").read_text()

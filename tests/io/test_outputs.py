@@ -16,7 +16,8 @@ import pytest
 import lmstore
 from lmstore.io.outputs import open_output
 from lmstore.settings import Reading
-from lmstore.tasks.filtering import Selection, filter_documents
+from lmstore.tasks.filtering import FilterJob
+from lmstore.tasks.selection import Rater, Selection
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def passed(cats, tmp_path):
             source.write_bytes(content.encode())
         reading = Reading(keep_columns=True, batch_bytes=16)
         selection = Selection(**{"scores": False, **options})
-        filter_documents(cats.model().stored(), source, target, selection, reading)
+        FilterJob(Rater(cats.model().stored()), selection, reading).run(source, target)
         return target
 
     return passed
@@ -110,7 +111,7 @@ def test_the_same_format_comes_out_as_it_went_in(passed, name, content):
 
 def test_ragged_rows_get_their_scores_in_the_right_column(passed):
     rows = csv_rows(passed("a.csv", "text,n\na cat\na cat,1,,\n", "out.csv", scores=True))
-    assert [row[:-1] for row in rows] == [["text", "n"], ["a cat", ""], ["a cat", "1"]]
+    assert [row[:-4] for row in rows] == [["text", "n"], ["a cat", ""], ["a cat", "1"]]
 
 
 def test_a_carriage_return_stays_in_its_row(cats, passed, cli, tmp_path):

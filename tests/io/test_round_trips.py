@@ -13,7 +13,8 @@ import pytest
 from lmstore.io import delimited
 from lmstore.io.sources import read_texts
 from lmstore.settings import Reading
-from lmstore.tasks.filtering import Selection, filter_documents
+from lmstore.tasks.filtering import FilterJob
+from lmstore.tasks.selection import Rater, Selection
 
 PIECES = [
     *"\"\"'',,;|\t\n  #\\",
@@ -113,7 +114,7 @@ def test_filter_without_a_limit_changes_no_row(cats, tmp_path, monkeypatch, writ
         assert len(batches) > 1 or rows < 60
         for target in {kind, KINDS[seed % 4]}:
             output = tmp_path / f"out.{target}"
-            filter_documents(model, source, output, Selection(scores=seed % 3 == 0), reading)
+            FilterJob(Rater(model), Selection(scores=seed % 3 == 0), reading).run(source, output)
             found = [{k: row[k] for k in table.column_names} for row in rows_of(output, target)]
             as_written = str if {kind, target} & SEPARATORS.keys() else int
             assert found == [row | {"id": as_written(row["id"])} for row in table.to_pylist()]

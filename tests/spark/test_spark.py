@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 from support import EXAMPLE, contents, random_sentences
 
@@ -79,6 +80,19 @@ def test_a_frame_is_counted_and_scored_as_locally(spark, make):
     assert contents(store) == contents(make(SENTENCES, min_count=5))
     scored = store.model().score(frame).orderBy("id").toArrow().to_pandas()
     assert scored.iloc[:, 2:].equals(store.model().score([*SENTENCES, None]))
+
+
+def test_a_frame_is_filtered_as_locally(spark, example, cats, tmp_path):
+    texts = [*EXAMPLE.read_text("utf-8").splitlines(), "the cat " * 20, None]
+    rows = [{"id": number, "doc": {"text": text}} for number, text in enumerate(texts)]
+    frame, lm = spark.createDataFrame(rows, "id long, doc struct<text: string>"), example.model()
+    for options in ({"label": True}, {"percentile": 50, "against": cats.path, "min_tokens": 9}):
+        lm.filter(rows, tmp_path / "a.parquet", column="doc.text", **options)
+        found = lm.filter(frame, column="doc.text", **options).orderBy("id").toArrow()
+        assert found.to_pylist() == pq.read_table(tmp_path / "a.parquet").to_pylist()
+    scored = lm.score(frame, column="doc.text", signals=True).orderBy("id").toArrow().to_pandas()
+    assert scored.iloc[:, 2:].equals(lm.score(texts, signals=True))
+    assert lmstore.ingest(frame, tmp_path / "lm.duckdb", column="doc.text").info().tokens
 
 
 def test_counts_can_be_dropped_on_the_cluster(spark, make):

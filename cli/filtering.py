@@ -1,0 +1,91 @@
+"""The command that curates documents."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import lmstore
+from lmstore.cli import options as o
+from lmstore.cli.printing import show
+from lmstore.cli.progress import progress_bar
+from lmstore.results import Rows
+
+log = logging.getLogger("lmstore")
+
+Plain = Annotated[
+    bool, Option("--plain", help="Rank by the plain perplexity, as score and KenLM give it.")
+]
+Against = Annotated[
+    Path | None,
+    Option(metavar="STORE", help="Rank by the bits per byte saved over this store's model."),
+]
+
+
+def filter_(
+    files: o.Files,
+    output: Annotated[
+        str,
+        Option(
+            metavar="FILE",
+            help="A table file, FOLDER/ for a file per input, - for standard output, or "
+            "any other name for the texts alone.",
+        ),
+    ],
+    db: o.Db = o.STORE,
+    model: o.ModelName = None,
+    lookup: o.Lookup = "auto",
+    max_perplexity: Annotated[float | None, Option(help="Drop documents above this.")] = None,
+    min_perplexity: Annotated[float | None, Option(help="Drop documents below this.")] = None,
+    max_bits_per_byte: Annotated[float | None, Option(help="Drop costlier documents.")] = None,
+    max_oov_rate: Annotated[
+        float | None, Option(help="Drop documents with a larger share of unknown tokens.")
+    ] = None,
+    max_repetition: Annotated[
+        float | None, Option(help="Drop documents with a larger share of repeated tokens.")
+    ] = None,
+    min_tokens: Annotated[int | None, Option(help="Drop shorter documents.")] = None,
+    max_tokens: Annotated[int | None, Option(help="Drop longer documents.")] = None,
+    max_difference: Annotated[
+        float | None, Option(help="With --against, drop documents above this.")
+    ] = None,
+    percentile: Annotated[float | None, Option(help="Keep this percentage, the best.")] = None,
+    label: Annotated[
+        bool, Option("--label", help="Add a label by thirds: head, middle or tail.")
+    ] = False,
+    cuts: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Label by another run's head_up_to and middle_up_to."),
+    ] = None,
+    plain: Plain = False,
+    against: Against = None,
+    scores: Annotated[bool, Option(help="Add the perplexity and the signals as columns.")] = True,
+    source: Annotated[bool, Option("--source", help="Add a column with each row's file.")] = False,
+    skip_bad_rows: Annotated[
+        bool, Option("--skip-bad-rows", help="Name and count rows that cannot be read, and go on.")
+    ] = False,
+    column: o.Column = None,
+    encoding: o.Encoding = "utf-8",
+    prose: o.Prose = False,
+    format: o.Format = "table",
+) -> None:
+    """Keep or label documents by how much they are like the model's text."""
+    from lmstore.io.outputs import is_stdout
+
+    to_stdout = is_stdout(Path(output))
+    limits = None if cuts is None else o.numbers(cuts, "--cuts")
+    with lmstore.open(db) as store, progress_bar(streams_results=to_stdout):
+        lm = store.model(model, lookup=lookup)
+        summary = lm.filter(files, output, **o.keywords(lm.filter, locals(), cuts=limits))
+    # The limits are printed in full, so that another run can take them.
+    fields = {name: repr(value) for name, value in asdict(summary).items() if value is not None}
+    if to_stdout:
+        del fields["rows"], fields["kept"]
+        others = "".join(f", {name} {value}" for name, value in fields.items() if value != "0")
+        log.info("Kept %d of %d rows%s.", summary.kept, summary.rows, others)
+    elif format == "table":
+        show(Rows(list(asdict(summary)), [tuple(map(fields.get, asdict(summary)))]), format)
+    else:
+        show(summary, format)

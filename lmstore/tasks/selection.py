@@ -1,0 +1,170 @@
+"""Rate documents, and decide from their ratings which to keep and how to label them."""
+
+import math
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lmstore.errors import UsageError
+from lmstore.io.sources import TextBatch
+from lmstore.results import SIGNAL_COLUMNS
+from lmstore.runtime.arrays import Array, Floats, nullable, strings_of, to_arrow
+from lmstore.runtime.threads import ordered_map
+from lmstore.scoring.batches import Scored, score_batches, score_together
+from lmstore.scoring.signals import cost_difference, signals_of
+from lmstore.scoring.stored_model import StoredModel
+from lmstore.settings import check_positive
+
+LABELS = ("head", "middle", "tail")
+# A document's rating. A blank one has 0 tokens, and NaN for the rest.
+RATING = np.dtype(
+    [(name, "<f8") for name in ("perplexity", "difference", *SIGNAL_COLUMNS, "tokens")]
+)
+
+
+@dataclass(frozen=True)
+class Rater:
+    model: StoredModel
+    against: StoredModel | None = None
+    plain: bool = False
+
+    def __post_init__(self) -> None:
+        for model in filter(None, [self.model, self.against]):
+            model.entry.require_probabilities("give a perplexity")
+        if self.plain and self.against:
+            raise UsageError("--plain and --against are two ways to rank. Give only one.")
+
+    @property
+    def measure(self) -> str:
+        """The field that ranks documents, the lowest first."""
+        return "difference" if self.against else "perplexity"
+
+    @property
+    def identity(self) -> object:
+        """All that a text's rating depends on."""
+        models = filter(None, [self.model, self.against])
+        return [(model.entry.fingerprint, str(model.tokenizer)) for model in models], self.plain
+
+    def rate(self, batches: Iterable[TextBatch]) -> Iterator[tuple[TextBatch, Array]]:
+        scored = score_batches(batches, self.model.tokenizer, self.model.lookup)
+        return ordered_map(self._rate, scored, is_awaited=lambda one: one.batch.is_awaited)
+
+    def _rate(self, scored: Scored) -> tuple[TextBatch, Array]:
+        signals = signals_of(self.model, scored)
+        ratings = np.full(len(signals.tokens), np.nan, RATING)
+        for name in (*SIGNAL_COLUMNS, "tokens"):
+            ratings[name] = getattr(signals, name)
+        ratings["perplexity"] = signals.plain_perplexity if self.plain else signals.perplexity
+        if other := self.against:
+            [theirs] = score_together([scored.batch], other.tokenizer, other.lookup)
+            ratings["difference"] = cost_difference(
+                self.model, scored, signals, signals_of(other, theirs)
+            )
+        return scored.batch, ratings
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`filter`'s options. Each `max_` and `min_` is a limit on that field of a rating."""
+
+    max_perplexity: float | None = None
+    min_perplexity: float | None = None
+    max_difference: float | None = None
+    max_bits_per_byte: float | None = None
+    max_oov_rate: float | None = None
+    max_repetition: float | None = None
+    min_tokens: int | None = None
+    max_tokens: int | None = None
+    percentile: float | None = None
+    label: bool = False
+    cuts: Sequence[float] | None = None
+    scores: bool = True
+
+    @classmethod
+    def among(cls, options: Mapping[str, Any]) -> "Selection":
+        return cls(**{field.name: options[field.name] for field in fields(cls)})
+
+    def __post_init__(self) -> None:
+        for name, limit in self._limits.items():
+            option = "--" + name.replace("_", "-")
+            if name in ("max_oov_rate", "max_repetition"):
+                if not 0 <= limit <= 1:
+                    raise UsageError(f"{option} is a share from 0 to 1, not {limit}.")
+            elif name not in ("max_difference", "min_tokens") or math.isnan(limit):
+                check_positive(option, limit)
+        if self.percentile is not None and not 0 < self.percentile <= 100:
+            raise UsageError(
+                f"--percentile must be above 0 and at most 100, not {self.percentile}."
+            )
+        if self.cuts is not None:
+            are_two = len(self.cuts) == 2 and all(isinstance(cut, Real) for cut in self.cuts)
+            if not are_two or not self.cuts[0] <= self.cuts[1]:
+                raise UsageError(
+                    f"--cuts takes head_up_to and middle_up_to, the lower first, not {self.cuts}."
+                )
+            object.__setattr__(self, "cuts", tuple(map(float, self.cuts)))
+
+    @property
+    def _limits(self) -> dict[str, float]:
+        named = vars(self).items()
+        return {k: v for k, v in named if k.startswith(("max_", "min_")) and v is not None}
+
+    @property
+    def needs_all_ratings(self) -> bool:
+        return bool(self.percentile or (self.label and self.cuts is None))
+
+    def require_measure(self, measure: str) -> None:
+        if self.max_difference is not None and measure != "difference":
+            raise UsageError("--max-difference needs a second model. Give one with --against.")
+
+    def settled(self, measure: str, values: Iterable[Floats]) -> "Selection":
+        """The same choice in fixed limits, given the measure of every document."""
+        # A hair less, because 7 / 100 of 100 rows comes to just over 7.
+        shares = [share * (1 - 1e-14) for share in ((self.percentile or 100) / 100, 1 / 3, 2 / 3)]
+        cut, *thirds = (math.inf if math.isnan(x) else x for x in quantiles(values, shares))
+        changes: dict[str, Any] = {"percentile": None}
+        if self.label and self.cuts is None:
+            changes["cuts"] = thirds
+        if self.percentile:
+            changes[f"max_{measure}"] = min(cut, self._limits.get(f"max_{measure}", math.inf))
+        return replace(self, **changes)
+
+    def as_options(self) -> str:
+        """The limits in full, as another run can take them."""
+        given = self._limits | ({} if self.cuts is None else {"cuts": list(self.cuts)})
+        return ", ".join(f"{name}={value!r}" for name, value in given.items())
+
+    def kept(self, ratings: Array) -> Array | None:
+        """The rows within all limits, or None if there are no limits."""
+        keep = ratings["tokens"] > 0
+        for name, limit in self._limits.items():
+            side, field = name.split("_", 1)
+            keep &= ratings[field] <= limit if side == "max" else ratings[field] >= limit
+        return np.flatnonzero(keep) if self._limits else None
+
+    def columns(self, measure: str, ratings: Array) -> dict[str, pa.Array]:
+        names = dict.fromkeys(["perplexity", measure, *SIGNAL_COLUMNS] if self.scores else [])
+        added = {name: nullable(ratings[name]) for name in names}
+        if self.cuts is not None:
+            thirds = np.searchsorted(self.cuts, ratings[measure])
+            added["label"] = strings_of(LABELS).take(to_arrow(thirds, np.isnan(ratings[measure])))
+        return added
+
+
+def quantiles(parts: Iterable[Floats], shares: list[float]) -> list[float]:
+    """For each share, the least of the values that so many do not exceed. NaNs are skipped."""
+    # NumPy reorders the values. In a mapped file, that takes no memory of the process's own.
+    with tempfile.TemporaryFile() as file:
+        for values in parts:
+            file.write(values[~np.isnan(values)].data)
+        if not file.tell():
+            return [math.nan] * len(shares)
+        file.flush()
+        values = np.memmap(file, np.float64)
+        found = np.quantile(values, shares, method="inverted_cdf", overwrite_input=True)
+        return list(map(float, found))
