@@ -20,6 +20,7 @@ SUITES = (
     "subwords",
     "reading",
     "tasks",
+    "completion",
     "curation",
     "spelling",
     "corpus",
