@@ -68,8 +68,11 @@ def serve(
     """Serve the explorer and a read-only JSON API."""
     uvicorn = require("uvicorn", "serve")
     from lmstore.web import create_app
+    from lmstore.web.preparing import prepare
 
     with lmstore.open(db) as store:
+        with progress_bar():
+            prepare(store, show_text)
         app = create_app(store, allowed_hosts=[host, *(allow_host or [])], show_text=show_text)
         log.info("The explorer is at http://%s:%d/, and the API's docs at /docs.", host, port)
         try:

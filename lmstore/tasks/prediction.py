@@ -9,6 +9,7 @@ from lmstore.runtime.arrays import Array, Floats
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import check_positive
 from lmstore.text.symbols import EOS_ID
+from lmstore.text.tokenizers import Text
 
 _SAMPLE_STRIDE = 32
 
@@ -22,7 +23,7 @@ def best_positions(scores: Floats, k: int) -> Array:
     return candidates[np.argsort(-scores[candidates], kind="stable")[:k]]
 
 
-def next_words(model: StoredModel, history: str, k: int, prefix: str) -> Rows:
+def next_words(model: StoredModel, history: Text, k: int, prefix: Text) -> Rows:
     check_positive("k", k)
     before = model.tokens(history)
     log10_probs = model.lookup.distribution(before)

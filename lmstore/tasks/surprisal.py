@@ -128,14 +128,7 @@ def _measure(
     encoded = strings_of(tokens).dictionary_encode()
     ids = model.lookup.word_ids(encoded.dictionary)[encoded.indices.to_numpy()]
     log10_probs = np.where(ids == BOS_ID, 0, model.lookup.walk(ids)[0]) if words else np.empty(0)
-    unknown = np.array(
-        [i for i in np.flatnonzero(ids == UNK_ID).tolist() if tokens[i] != UNK], np.int64
-    )
-    if len(unknown):
-        spellings = model.derive(SpellingModel).log10_shares(strings_of(tokens[i] for i in unknown))
-        log10_probs[unknown] = np.minimum(
-            log10_probs[unknown] + spellings, _rare_words_there(model, ids, unknown)
-        )
+    log10_probs = with_spellings(model, tokens, ids, log10_probs)
     owners = np.searchsorted(firsts, np.arange(len(ids)), "right").clip(1) - 1
     entropy_after = functools.cache(
         lambda *history: _entropy(model.lookup.distribution(list(history)))
@@ -148,6 +141,20 @@ def _measure(
         if entropy
         else None,
     )
+
+
+def with_spellings(model: StoredModel, tokens: list[str], ids: Ids, log10_probs: Floats) -> Floats:
+    """Unknown words also pay for their spelling, and never less than a rare word would."""
+    log10_probs = log10_probs.astype(np.float64)
+    unknown = np.array(
+        [i for i in np.flatnonzero(ids == UNK_ID).tolist() if tokens[i] != UNK], np.int64
+    )
+    if len(unknown):
+        spellings = model.derive(SpellingModel).log10_shares(strings_of(tokens[i] for i in unknown))
+        log10_probs[unknown] = np.minimum(
+            log10_probs[unknown] + spellings, _rare_words_there(model, ids, unknown)
+        )
+    return log10_probs
 
 
 def _tokenize(

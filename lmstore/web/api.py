@@ -15,6 +15,7 @@ from lmstore.results import power_of_ten
 from lmstore.settings import MAX_ORDER
 from lmstore.store import Store
 from lmstore.web import shapes
+from lmstore.web.page_routes import add_page_routes
 from lmstore.web.searching import add_text_routes
 from lmstore.web.shapes import Listed, ModelName, Text, json_response
 
@@ -109,3 +110,4 @@ def add_routes(app: FastAPI, store: Store, show_text: bool) -> None:
         return json_response(store.info())
 
     add_text_routes(app, store, current, show_text)
+    add_page_routes(app, store, current, show_text)

@@ -13,14 +13,12 @@ from lmstore.store import Store
 from lmstore.web.api import add_routes
 from lmstore.web.guard import Guard
 from lmstore.web.shapes import Problem, json_response
+from lmstore.web.versions import VersionHeader
 
 log = logging.getLogger("lmstore")
 
-_PAGES = {
-    "/": ("index.html", "text/html"),
-    "/explorer.js": ("explorer.js", "text/javascript"),
-    "/explorer.css": ("explorer.css", "text/css"),
-}
+_STATIC = resources.files("lmstore.web") / "static"
+_MEDIA_TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'self'",
     "X-Content-Type-Options": "nosniff",
@@ -44,17 +42,20 @@ def create_app(
         redoc_url=None,
         responses={status: {"model": Problem} for status in (400, 413, 422, 503)},
     )
-    add_routes(app, db if isinstance(db, Store) else Store(db), show_text)
-    for route, (name, kind) in _PAGES.items():
-        app.add_api_route(route, _page(name, kind), include_in_schema=False)
+    store = db if isinstance(db, Store) else Store(db)
+    add_routes(app, store, show_text)
+    for file in _STATIC.iterdir():
+        if kind := _MEDIA_TYPES.get(file.name.rpartition(".")[2]):
+            route = "/" + file.name.removesuffix("index.html")
+            app.add_api_route(route, _page(file.read_bytes(), kind), include_in_schema=False)
     app.add_exception_handler(LmstoreError, _explain_error)
     app.add_exception_handler(RequestValidationError, _explain_error)
+    app.add_middleware(VersionHeader, store=store)
     app.add_middleware(Guard, allowed_hosts=allowed_hosts)
     return app
 
 
-def _page(name: str, kind: str) -> Callable[[], Response]:
-    content = (resources.files("lmstore.web") / "static" / name).read_bytes()
+def _page(content: bytes, kind: str) -> Callable[[], Response]:
     return lambda: Response(content, media_type=kind, headers=_PAGE_HEADERS)
 
 

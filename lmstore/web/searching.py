@@ -28,16 +28,21 @@ def _values(pairs: list[str] | None) -> dict[str, str]:
     return values
 
 
-def add_text_routes(
-    app: FastAPI, store: Store, current: Callable[[], Model], show_text: bool
-) -> None:
+def admission(current: Callable[[str | None], Model], show_text: bool) -> Callable[[], None]:
     def admit() -> None:
         if not show_text:
             raise HTTPException(
                 403, "The kept text is not served. Start the server with --show-text."
             )
-        current()
+        current(None)
 
+    return admit
+
+
+def add_text_routes(
+    app: FastAPI, store: Store, current: Callable[[str | None], Model], show_text: bool
+) -> None:
+    admit = admission(current, show_text)
     router = APIRouter(dependencies=[Depends(admit)], responses={403: {"model": shapes.Problem}})
 
     @router.get("/api/count", response_model=shapes.Count)

@@ -1,0 +1,34 @@
+"""Do before the first request what would otherwise hold it up."""
+
+import logging
+
+from lmstore.errors import LmstoreError
+from lmstore.io.tables import as_strings
+from lmstore.settings import Resources
+from lmstore.store import Store
+from lmstore.web.passages import sentences_of
+from lmstore.web.readings import read
+from lmstore.web.suggestions import at_caret
+
+log = logging.getLogger("lmstore")
+
+_SAMPLE = "A sampel with an unknwon word"
+
+
+def prepare(store: Store, show_text: bool) -> None:
+    """Build the indexes that are missing, and the tables that the default model derives."""
+    try:
+        for number, name in enumerate(store.models, 1):
+            log.info("Preparing model %r (%d of %d).", name, number, len(store.models))
+            store.model(name).stored().lookup.build_indexes(True, Resources(None, None))
+        if show_text and store.snapshot.catalog.text:
+            log.info("Preparing the kept text.")
+            store.index()
+    except LmstoreError as error:
+        log.warning("Serving without all indexes, so some answers will be slow. %s", error)
+    lm = store.model()
+    model = lm.stored()
+    read(model, sentences_of(model.tokenizer, _SAMPLE, "lines"))
+    at_caret(model, _SAMPLE, "lines", len(_SAMPLE))
+    if model.tokenizer.yields_words:
+        lm.spell(as_strings([_SAMPLE]))

@@ -1,0 +1,67 @@
+// The panels that change the text: next words, alternatives and spelling.
+
+import { $, bars, digits, element, isolated, note } from "./elements.js";
+import { TYPING_PAUSE_MS } from "./panels.js";
+import { givesScores, mainModel, picked, state } from "./state.js";
+
+const MOST_FIXES = 10;
+
+// The server counts code points, and a text area counts UTF-16 units.
+export const codePoints = (text) => [...text].length;
+const unitsBefore = (text, offset) => [...text].slice(0, offset).join("").length;
+
+export const isWithinLimit = () => codePoints(state.text) <= state.facts.max_characters;
+
+// A question about the text, unless it cannot be asked.
+export function aboutText(route, model, more = {}) {
+  const body = { text: state.text.toWellFormed(), breaks: state.breaks, model: model?.model, ...more };
+  return state.view !== "corpus" && model && isWithinLimit() && { route, body };
+}
+
+function replacing(text, [start, end], written) {
+  return ({ currentTarget: button }) => {
+    if (button.ariaDisabled === "true") return;
+    $("text").focus();
+    $("text").setSelectionRange(unitsBefore(text, start), unitsBefore(text, end));
+    document.execCommand("insertText", false, written); // the only way of editing that Ctrl+Z undoes
+  };
+}
+
+function wordBars(words, { text, model }) {
+  if (!words.length) return [note("Every word has probability 0 here, because the model never saw this history.")];
+  const figure = (prob) => (givesScores(model) ? `score ${digits(prob)}` : `${(100 * prob).toPrecision(3)}%`);
+  const list = bars(words.map(({ word, prob, span, written }) => (
+    { label: word, size: prob, figure: figure(prob), choose: span && replacing(text, span, written) })));
+  list.classList.add("edits");
+  return [list];
+}
+
+export const next = {
+  id: "next",
+  question: () => aboutText("page/next", mainModel(), { caret: codePoints(state.text.slice(0, state.caret)) }),
+  draw: ({ words, completes }, asked) => [element("h2", {}, completes ? "Completions" : "Next word"), ...wordBars(words, asked)],
+};
+
+export const alternatives = (id, model) => ({
+  id,
+  question() {
+    const pick = picked();
+    return pick && aboutText("page/alternatives", model(), { sentence: pick.sentence, place: pick.place });
+  },
+  draw: ({ words }, asked) => [element("h3", {}, "Likeliest in its place"), ...wordBars(words, asked)],
+});
+
+export const spelling = {
+  id: "spelling",
+  pause: TYPING_PAUSE_MS,
+  question: () => state.facts.yields_words && !state.composing && state.text.trim() && aboutText("api/spell", mainModel(), { alternatives: 3 }),
+  draw({ changes }, { text }) {
+    const mistakes = changes.filter(({ rank }) => rank === 1);
+    const lines = mistakes.slice(0, MOST_FIXES).map(({ start, original }) => {
+      const fixes = changes.filter((fix) => fix.start === start)
+        .map(({ end, correction }) => element("button", { onclick: replacing(text, [start, end], correction) }, isolated(correction)));
+      return element("p", { className: "edits" }, "For ", element("s", {}, isolated(original)), ", did you mean", ...fixes);
+    });
+    return mistakes.length > MOST_FIXES ? [...lines, note(`And ${mistakes.length - MOST_FIXES} more after these.`)] : lines;
+  },
+};

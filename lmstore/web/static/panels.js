@@ -1,0 +1,34 @@
+// A panel is { id, question, draw, pause }: what to ask in the present state, and how to show the answer.
+
+import { $, element } from "./elements.js";
+import { ask, keyOf } from "./server.js";
+import { state } from "./state.js";
+
+export const TYPING_PAUSE_MS = 250; // for the panels that would only distract in mid-word
+
+const drawn = new Map();
+
+function redraw(box, panel, answer) {
+  const focused = [...box.querySelectorAll("button")].indexOf(document.activeElement);
+  const scrolled = box.querySelector(".tokens")?.scrollTop;
+  if (!answer) box.replaceChildren();
+  else if (answer.error) box.replaceChildren(element("p", { className: "problem", role: "alert" }, answer.error));
+  else box.replaceChildren(...panel.draw(answer.data, answer.question.body ?? answer.question.query));
+  if (scrolled) box.querySelector(".tokens")?.scrollTo(0, scrolled);
+  box.querySelectorAll("button")[focused]?.focus();
+}
+
+export function showPanel(panel) {
+  const box = $(panel.id);
+  const question = panel.question() || null;
+  ask(panel.id, question, panel.pause);
+  const answer = question && state.answers[panel.id];
+  if (drawn.get(panel.id) !== answer) redraw(box, panel, answer);
+  drawn.set(panel.id, answer);
+
+  const isBehind = Boolean(question) && answer?.key !== keyOf(question);
+  const isStale = isBehind || Boolean(state.trouble);
+  box.ariaBusy = isBehind && !state.trouble;
+  box.classList.toggle("stale", isStale);
+  for (const button of box.querySelectorAll(".edits button")) button.ariaDisabled = isStale;
+}

@@ -1,0 +1,60 @@
+// Asks the server. A panel has at most one request under way, and then asks only its newest question.
+
+import { change, state } from "./state.js";
+
+const WATCH_MS = 2000;
+const UNREACHABLE = "The server does not answer, so these results may be out of date. Your text is safe, and the page will carry on when the server is back.";
+
+const asking = new Set();
+const waiting = new Map(); // by panel: the question whose pause is running
+
+export const keyOf = (question) => JSON.stringify([state.facts?.version, question]);
+
+async function request({ route, query, body }) {
+  const response = await (body
+    ? fetch(route, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) })
+    : fetch(`${route}?${new URLSearchParams(query)}`, { cache: "no-store" }));
+  const content = await response.json().catch(() => null);
+  const version = response.headers.get("Store-Version");
+  if (response.ok && content) return { version, data: content };
+  return { version, error: content?.detail ?? `The server failed with status ${response.status}.`, isPassing: response.status >= 500 };
+}
+
+async function checkFacts() {
+  if (asking.has("facts")) return;
+  asking.add("facts");
+  const { data: facts, error } = await request({ route: "page/facts" }).catch(() => ({ error: UNREACHABLE }));
+  asking.delete("facts");
+  if (error) return change({ trouble: error });
+  if (JSON.stringify(facts) !== JSON.stringify(state.facts)) return change({ facts, answers: {}, trouble: "" });
+  // A question on which the server failed is asked again.
+  for (const answer of Object.values(state.answers)) if (answer.isPassing) answer.key = null;
+  change({ trouble: "" });
+}
+
+export function watchServer() {
+  checkFacts();
+  setInterval(() => document.hidden || checkFacts(), WATCH_MS);
+}
+
+async function send(id, question, key) {
+  asking.add(id);
+  const reply = await request(question).catch(() => null);
+  const isOutdated = reply?.version && reply.version !== state.facts.version;
+  if (isOutdated) await checkFacts();
+  asking.delete(id);
+  if (!reply) change({ trouble: UNREACHABLE });
+  else change(isOutdated ? {} : { answers: { ...state.answers, [id]: { key, question, ...reply } } });
+}
+
+// Does nothing if the question is answered or has to wait. Every change of state calls it again.
+export function ask(id, question, pause) {
+  const key = keyOf(question);
+  if (waiting.get(id)?.key !== key) {
+    clearTimeout(waiting.get(id)?.timer);
+    const wait = { key, isOver: !pause };
+    if (pause) wait.timer = setTimeout(() => { wait.isOver = true; change({}); }, pause);
+    waiting.set(id, wait);
+  }
+  if (question && waiting.get(id).isOver && !state.trouble && !asking.has(id) && state.answers[id]?.key !== key) send(id, question, key);
+}

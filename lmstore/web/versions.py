@@ -1,0 +1,27 @@
+"""Name the store's version in each answer, so that a client can tell when it has changed."""
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lmstore.storage.snapshot import Snapshot
+from lmstore.store import Store
+
+
+def version_of(snapshot: Snapshot) -> str:
+    # A hash of integers is the same in every process, so it outlasts a restart.
+    return format(hash(snapshot.version), "x")
+
+
+class VersionHeader:
+    """It is read once the answer is ready, so an answer is never newer than its header says."""
+
+    def __init__(self, app: ASGIApp, store: Store) -> None:
+        self._app, self._store = app, store
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_version(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                header = b"store-version", version_of(self._store.current[0]).encode()
+                message["headers"] = [*message["headers"], header]
+            await send(message)
+
+        await self._app(scope, receive, send_with_version)

@@ -1,0 +1,76 @@
+"""Where tokens lie in a typed text, and the edits that suggestions make, under each tokenizer."""
+
+import json
+
+import pytest
+
+pytest.importorskip("fastapi", reason="needs the extra serve")
+
+from lmstore.text.subwords import HuggingFace
+from lmstore.text.tokenizers import Chars, Whitespace, Words
+from lmstore.web.passages import sentence_spans, sentences_of
+from lmstore.web.preparing import prepare
+from lmstore.web.suggestions import at_caret
+
+TEXT = "Mr. Darcy’s  hat, İ said"
+
+
+def byte_pairs():
+    pytest.importorskip("tokenizers", reason="needs the extra subword")
+    pieces = [*"Ġehtca", "Ã", "©", "th", "Ġc"]
+    model = {"type": "BPE", "vocab": {p: i for i, p in enumerate(pieces)}, "merges": ["t h", "Ġ c"]}
+    bytewise = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    parts = {"model": model, "pre_tokenizer": bytewise, "decoder": bytewise}
+    return HuggingFace(content=json.dumps(parts).encode())
+
+
+def written(tokenizer, text):
+    [sentence] = sentences_of(tokenizer, text, "both")
+    return [span and text[slice(*span)] for span in sentence.spans[:-1]]
+
+
+def test_tokens_know_where_they_were_written():
+    assert written(Words(False), TEXT) == ["Mr", ".", "Darcy’s", "hat", ",", "İ", "said"]
+    assert written(Whitespace(), TEXT) == TEXT.split()
+    assert written(Whitespace(), "<s> a b </s>") == ["a", "b"]
+    assert written(Chars(), "a b\U0001f600") == ["a", " ", "b", "\U0001f600"]
+    assert written(Chars(), "a  b\tc") == ["a", "  ", "b", "\t", "c"]
+    assert written(byte_pairs(), "the caté cat") == [*"th e c a t".split(), None, None, *"cat"]
+
+
+@pytest.mark.parametrize(
+    ("breaks", "sentences"),
+    [
+        ("both", ["One.", "Two", "three.", "Four"]),
+        ("lines", ["One. Two", "three.", "Four"]),
+        ("prose", ["One.", "Two\nthree.", "Four"]),
+    ],
+)
+def test_what_ends_a_sentence(breaks, sentences):
+    text = " One. Two\nthree.\n\nFour "
+    assert [text[start:end] for start, end in sentence_spans(text, breaks)] == sentences
+
+
+def taken(store, text):
+    """The text after the first suggestion at the bar."""
+    caret, text = text.index("|"), text.replace("|", "")
+    best = at_caret(store.model().stored(), text, "both", caret).words[0]
+    return text[: best.span[0]] + best.written + text[best.span[1] :]
+
+
+def test_edits_keep_case_and_spacing(example, make):
+    assert taken(example, "I LIKE TO WR|") == "I LIKE TO WRITE "
+    assert taken(example, "I like to wr|ite this") == "I like to write this"
+    assert taken(example, "I like to |.") == "I like to write."
+    assert taken(example, "It is. |") == "It is. " + taken(example, "|")
+    assert taken(example, "|")[0].isupper()
+    letters = make(["ab cd"] * 3, tokenizer="chars")
+    assert [taken(letters, text) for text in ("a|", "ab|", "ab |")] == ["ab", "ab ", "ab c"]
+
+
+def test_serving_prepares_every_index(make):
+    store = make(["a b c"], keep_text=True)
+    store.fit("other", "mle")
+    prepare(store, show_text=True)
+    assert all(model.indexed for model in store.info().models)
+    assert list(store.index().parent.glob("*.words.*"))
