@@ -75,6 +75,6 @@ def export(
     memory: o.Memory = None,
     temp_dir: o.TempDir = None,
 ) -> None:
-    """Write a model as ARPA or a KenLM binary (.bin), or the counts as TSV or Parquet."""
+    """Write a model as ARPA, KenLM's .bin or a .duckdb of its own, or the counts as a table."""
     with lmstore.open(db) as store, progress_bar(streams_results=str(file) == "-"):
         store.export(file, model=model, counts=counts, memory=memory, temp_dir=temp_dir)

@@ -55,7 +55,7 @@ class Model:
 
     @property
     def method(self) -> str:
-        """The smoothing method, or `arpa`, `mixed` or `pruned`."""
+        """The smoothing method, or `arpa`, `exported`, `mixed` or `pruned`."""
         return self.stored().entry.method
 
     def __repr__(self) -> str:

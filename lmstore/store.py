@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import sqlalchemy
 
     from lmstore.analysis.check import Finding
-    from lmstore.storage.writing import Draft
+    from lmstore.storage.writing import Draft, Mode
 
 
 _ROWS_AT_ONCE = 10_000
@@ -38,11 +38,13 @@ class Store(SearchableStore):
     """
 
     @contextmanager
-    def _amending(self, memory: Size = None, temp_dir: PathLike | None = None) -> Iterator["Draft"]:
+    def _amending(
+        self, memory: Size = None, temp_dir: PathLike | None = None, mode: "Mode" = "amend"
+    ) -> Iterator["Draft"]:
         from lmstore.storage.writing import write_store
 
         # Asking for the snapshot refuses a closed store.
-        with write_store(self.snapshot.path, "amend", Resources(memory, temp_dir)) as draft:
+        with write_store(self.snapshot.path, mode, Resources(memory, temp_dir)) as draft:
             yield draft
         self.refresh()
 
@@ -119,10 +121,10 @@ class Store(SearchableStore):
         return self.model(name)
 
     def drop(self, name: str) -> None:
-        """Remove a model. The counts stay."""
+        """Remove a model, and free its space. The counts stay."""
         from lmstore.building.refitting import drop_model
 
-        with self._amending() as draft:
+        with self._amending(mode="shrink") as draft:
             drop_model(draft, name)
 
     def prune(
@@ -161,7 +163,8 @@ class Store(SearchableStore):
     ) -> None:
         """Write a model as ARPA or, with `counts` or to `.tsv` or `.parquet`, the n-gram counts.
 
-        To `.bin`, `.binary` or `.klm`, the model goes in KenLM's probing format.
+        To `.bin`, `.binary` or `.klm`, the model goes in KenLM's probing format. To `.duckdb`,
+        it becomes a store of its own, with no counts and no text.
         """
         from lmstore.formats.export import export_file
 

@@ -25,6 +25,7 @@ from lmstore.smoothing.parameters import (
 from lmstore.smoothing.tuning import tune_parameters
 from lmstore.storage.catalog import ModelEntry, write_model
 from lmstore.storage.reading import fill_unlisted, read_levels, read_values
+from lmstore.storage.user_objects import PREVIOUS
 from lmstore.storage.writing import Draft
 
 log = logging.getLogger("lmstore")
@@ -113,12 +114,16 @@ def prune_model(
 
 
 def drop_model(draft: Draft, name: str) -> None:
+    """The draft is one that shrinks the store, so it has no model's values yet."""
     catalog = draft.previous.catalog
     entry = catalog.entry(name)
     others = [other for other in catalog.models if other is not entry]
     if not others:
         raise ModelError(f"{name!r} is the store's only model. Fit another one first.")
     remove_model(draft, entry)
+    for other in others:
+        for table in map(other.values_table, range(1, other.max_order + 1)):
+            draft.rows(f"INSERT INTO {table} FROM {PREVIOUS}.{table}")
     if entry.is_default:
         write_model(draft.cursor, replace(others[0], is_default=True))
         log.warning("The default model is now %r.", others[0].model)

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from lmstore.errors import UsageError
 from lmstore.formats.kenlm.writer import write_probing
+from lmstore.formats.model_store import export_store
 from lmstore.io.outputs import open_output, write_parquet
 from lmstore.io.tables import COMPRESSED, table_format
 from lmstore.ngrams.phrases import TEXT_ROWS, count_tables, phrases_of, text_scalar
@@ -108,6 +109,9 @@ def _names_binary(path: Path) -> bool:
 
 def export_file(model: StoredModel, path: Path, counts: bool, resources: Resources) -> None:
     snapshot, kind = model.snapshot, table_format(path)
+    if path.suffix.lower() == ".duckdb" and not counts:
+        export_store(model, path, resources)
+        return
     if counts or kind:
         snapshot.catalog.require_counts("export counts")
         if kind not in (None, "tsv", "parquet"):

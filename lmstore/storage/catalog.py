@@ -27,7 +27,7 @@ class ModelEntry:
     """A row of `_lm_models`."""
 
     model: str
-    method: str  # a smoothing method, or `arpa`, `mixed` or `pruned`
+    method: str  # a smoothing method, or `arpa`, `exported`, `mixed` or `pruned`
     max_order: int
     is_default: bool
     model_id: int
@@ -145,7 +145,7 @@ class Catalog:
     def require_counts(self, purpose: str) -> None:
         if not self.has_counts:
             raise ModelError(
-                f"Cannot {purpose}: this store was imported from ARPA or mixed, so it has "
+                f"Cannot {purpose}: this store was imported, exported or mixed, so it has "
                 "probabilities but no counts. Ingest the text, or import its counts."
             )
 

@@ -19,7 +19,8 @@ def refuse_added_columns(snapshot: Snapshot, rewritten: Iterable[str]) -> None:
             )
 
 
-def copy_user_objects(draft: Database) -> None:
+def copy_objects(draft: Database, with_own_tables: bool) -> None:
+    """Of lmstore's own tables, those of the models' values come over empty."""
     # A column's default may call a macro, which is found only in the current database.
     draft.rows(f"USE {PREVIOUS}; COPY FROM DATABASE {PREVIOUS} TO {ALIAS} (SCHEMA); USE {ALIAS}")
     # In the order of their creation, which foreign keys rely on.
@@ -28,9 +29,10 @@ def copy_user_objects(draft: Database) -> None:
         f"WHERE database_name = '{ALIAS}' ORDER BY table_oid"
     ):
         name = f"{quote_name(schema)}.{quote_name(table)}"
-        if schema == "main" and (table.startswith("_lm_") or table in PUBLIC_TABLES):
+        is_own = schema == "main" and (table.startswith("_lm_") or table in PUBLIC_TABLES)
+        if is_own and not with_own_tables:
             draft.rows(f"DROP TABLE {ALIAS}.{name}")
-        else:
+        elif not (is_own and table.startswith("_lm_values_")):
             _copy_rows(draft, name, oid)
 
 

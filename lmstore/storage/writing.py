@@ -36,14 +36,15 @@ from lmstore.storage.snapshot import (
     connect,
     file_version,
 )
-from lmstore.storage.user_objects import PREVIOUS, copy_user_objects, refuse_added_columns
+from lmstore.storage.user_objects import PREVIOUS, copy_objects, refuse_added_columns
 
 # What a write keeps of an existing store:
 #   create   nothing: there must be none
 #   replace  the user's own tables, views and macros, if there is a store
 #   rebuild  the same, and there must be a store
+#   shrink   everything but the rows of the models' values, with no free space
 #   amend    everything
-Mode = Literal["create", "replace", "rebuild", "amend"]
+Mode = Literal["create", "replace", "rebuild", "shrink", "amend"]
 
 _SYNC_SECONDS = 0.2
 _REPLACES_OPEN_FILES = os.name == "posix"  # Windows cannot
@@ -99,7 +100,7 @@ def open_migrated(path: Path, memory: int | None = None) -> Snapshot:
 @contextmanager
 def write_store(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]:
     """Yield a draft, and make it the store if the block ends without an error."""
-    if mode in ("rebuild", "amend") or (mode == "replace" and path.exists()):
+    if mode in ("rebuild", "shrink", "amend") or (mode == "replace" and path.exists()):
         # A format that can be read as it is comes out of this write up to date anyway.
         with closing(Snapshot(path)) as snapshot:
             is_readable = snapshot.format_version >= OLDEST_READABLE_FORMAT
@@ -185,16 +186,15 @@ def _open_previous(path: Path, mode: Mode, memory: int, stack: ExitStack) -> Sna
 
 
 def _prepare(draft: Draft, mode: Mode, previous: Snapshot | None) -> None:
+    keeps_counts = mode in ("shrink", "amend")
     if previous:
-        refuse_added_columns(
-            previous, ["smoothing_parameters"] if mode == "amend" else PUBLIC_TABLES
-        )
+        refuse_added_columns(previous, ["smoothing_parameters"] if keeps_counts else PUBLIC_TABLES)
     if previous and mode != "amend":
-        copy_user_objects(draft)
+        copy_objects(draft, keeps_counts)
     draft.rows("BEGIN")  # each commit has a fixed cost, so small statements share one
     if previous:
         schema.uninstall(draft, previous.cursor.execute("FROM _lm_objects").fetchall())
-    schema.migrate(draft, draft.previous.format_version if mode == "amend" else 0)
+    schema.migrate(draft, draft.previous.format_version if keeps_counts else 0)
     draft.rows("DELETE FROM _lm_objects; COMMIT")
 
 

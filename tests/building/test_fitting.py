@@ -168,3 +168,19 @@ def test_an_append_takes_up_an_edit(cats, copy, caplog):
     store = lmstore.ingest(["a cow"], path, append=True)
     assert store.info().models[0].parameters["d1"] == [0.125, 0.125]
     assert "uses your edits" in caplog.text
+
+
+def test_drop_frees_the_space_and_keeps_the_rest(make):
+    store = make(random_sentences(1, count=30_000, words=3000), keep_text=True)
+    size = store.path.stat().st_size
+    store.fit("other", "katz")
+    store.close()
+    edit(store.path, "CREATE TABLE notes AS SELECT 'mine' AS note")
+    store = lmstore.open(store.path)
+    grown, queries = store.path.stat().st_size, ["FROM notes", "FROM passages", "FROM documents"]
+    before = store.model("other").score(texts := random_sentences(2)), *map(store.sql, queries)
+    store.drop("default")
+    after = store.model().score(texts), *map(store.sql, queries)
+    assert all(a.equals(b) for a, b in zip(before, after, strict=True))
+    assert store.path.stat().st_size < (size + grown) / 2
+    assert all(finding.ok for finding in store.check())
