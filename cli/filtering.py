@@ -29,6 +29,8 @@ def filter_(
     output: Annotated[
         str,
         Option(
+            "--output",
+            "-o",
             metavar="FILE",
             help="A table file, FOLDER/ for a file per input, - for standard output, or "
             "any other name for the texts alone.",

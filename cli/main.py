@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -22,40 +23,54 @@ from lmstore.cli import (
     tasks,
     viewing,
 )
+from lmstore.cli.help import GroupedCommands, PlainCommand
 from lmstore.errors import LmstoreError, UsageError
 
-_COMMANDS = (
-    building.ingest,
-    scoring.query,
-    scoring.bigrams,
-    scoring.score,
-    scoring.perplexity,
-    scoring.surprisal,
-    inspecting.info,
-    inspecting.sql,
-    inspecting.index,
-    inspecting.check,
-    modelling.fit,
-    modelling.drop,
-    modelling.compare,
-    modelling.prune,
-    building.import_,
-    inspecting.export,
-    building.merge,
-    building.mix,
-    tasks.next_,
-    tasks.generate,
-    tasks.fill,
-    tasks.spell,
-    tasks.rescore,
-    decoding.decode,
-    filtering.filter_,
-    searching.search,
-    searching.collocates,
-    searching.overlap,
-    viewing.plot,
-    viewing.serve,
-)
+# By group, each with an example of its arguments.
+_COMMANDS: dict[str, dict[Callable[..., None], str]] = {
+    "Make a store": {
+        building.ingest: "corpus/ --prose --order 4",
+        building.import_: "model.arpa.gz --db imported.duckdb",
+        building.merge: "news.duckdb books.duckdb --db both.duckdb",
+        building.mix: "news.duckdb books.duckdb --tune dev.txt --db mixed.duckdb",
+    },
+    "Score text": {
+        scoring.query: '"p(word | to write this)"',
+        scoring.score: "documents.jsonl -o scored.parquet",
+        scoring.perplexity: "test.txt",
+        scoring.surprisal: "sentences.txt -o bits.csv",
+        scoring.bigrams: '"i want to eat"',
+    },
+    "Put a model to work": {
+        decoding.decode: "speech.npz --labels vocab.json",
+        tasks.rescore: "nbest.jsonl --tune dev.jsonl",
+        filtering.filter_: "shards/ --percentile 30 -o kept/",
+        tasks.spell: "essay.txt",
+        tasks.next_: '"i like to" -k 5',
+        tasks.fill: '"I had a letter from ___."',
+        tasks.generate: '"My sister" --seed 3',
+    },
+    "Search the kept text": {
+        searching.search: '"as * as a *" --top',
+        searching.collocates: "heart --window 3",
+        searching.overlap: "test.txt",
+    },
+    "Manage models": {
+        modelling.fit: "trigram --smoothing katz --order 3",
+        modelling.compare: "test.txt --orders 1,2,3",
+        modelling.prune: "small --counts 0,0,1",
+        modelling.drop: "trigram",
+        inspecting.export: "small.arpa.gz --model small",
+    },
+    "Look inside": {
+        inspecting.info: "--db books.duckdb",
+        inspecting.sql: '"FROM ngrams_3 ORDER BY count DESC LIMIT 10"',
+        inspecting.index: "--memory 2GB",
+        inspecting.check: "--db books.duckdb",
+        viewing.plot: "zipf -o zipf.svg",
+        viewing.serve: "--port 8080",
+    },
+}
 
 
 def _print_version(wanted: bool) -> None:
@@ -78,18 +93,25 @@ def _options(
 
 def make_app(wanted: str | None = None) -> typer.Typer:
     """Typer inspects every command that it has, so a known one comes alone."""
+    commands = {
+        command.__name__.rstrip("_"): (command, title, example)
+        for title, group in _COMMANDS.items()
+        for command, example in group.items()
+    }
     app = typer.Typer(
         help="N-gram language models in a DuckDB file.",
         callback=_options,
         no_args_is_help=True,
-        add_completion=False,
+        cls=GroupedCommands,
+        add_completion=wanted not in commands,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    commands = {command.__name__.rstrip("_"): command for command in _COMMANDS}
     for name in [wanted] if wanted in commands else commands:
-        app.command(name)(commands[name])
+        command, title, example = commands[name]
+        epilog = f"lmstore {name} {example}"
+        app.command(name, cls=PlainCommand, epilog=epilog, rich_help_panel=title)(command)
     return app
 
 

@@ -69,6 +69,8 @@ def score(
     output: Annotated[
         str | None,
         Option(
+            "--output",
+            "-o",
             metavar="FILE",
             help="Write the input's columns and the scores to this table file, or to FOLDER/.",
         ),
@@ -122,7 +124,8 @@ def surprisal(
         bool, Option("--entropy", help="Add the entropy of the prediction before each word.")
     ] = False,
     output: Annotated[
-        str | None, Option(metavar="FILE", help="Write the rows to this table file.")
+        str | None,
+        Option("--output", "-o", metavar="FILE", help="Write the rows to this table file."),
     ] = None,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",

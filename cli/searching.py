@@ -63,6 +63,8 @@ def overlap(
     output: Annotated[
         str | None,
         Option(
+            "--output",
+            "-o",
             metavar="FILE",
             help="Write the input's columns and the results to this table file, or to FOLDER/.",
         ),

@@ -21,7 +21,9 @@ def plot(
         Literal["zipf", "counts", "perplexity", "histogram", "trend"],
         Argument(help="What to draw."),
     ],
-    output: Annotated[Path, Option(metavar="FILE", help="A .png, .svg or .pdf file.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
+    ],
     files: Annotated[
         list[str] | None,
         Argument(
