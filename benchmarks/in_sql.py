@@ -14,6 +14,7 @@ QUERIES = (
     "FROM probabilities_4 WHERE w1 = 'of' AND w2 = 'the' AND w3 = 'united'",
     "FROM ngrams_5 ORDER BY count DESC LIMIT 10",
     "FROM estimates_1 ORDER BY prob DESC LIMIT 10",
+    "FROM lm_estimates('of') WHERE word = 'the'",
     "SELECT lm_prob('word', 'like to write this')",
     "SELECT lm_prob('states', 'united')",
     "FROM lm_next('one of the most', 10)",

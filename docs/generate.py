@@ -29,7 +29,8 @@ The macros are several times faster on DuckDB 2. `_N` stands for each order from
 - Views work under any `ATTACH` alias. A macro needs its store to be the current database
   (`USE alias`); otherwise it fails, and never answers from another store.
 - Rows are sorted by their words, so filters on `w1`, `w2`, ... from the left are fast.
-- `estimates_N` recomputes everything on each query. On a large store, read `probabilities_N`.
+- `estimates_N` recomputes everything on each query. On a large store, read `probabilities_N`, or call
+  `lm_estimates` for one history.
 - For many rows, a plain client runs `lm_score_table` faster than `lm_score`. It takes both names as
   strings, and its four columns replace any of the same name.
 - In place of a text, a macro takes the list of its tokens, as in `lm_score(['▁the', '▁cat'])`. A plain

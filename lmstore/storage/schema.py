@@ -18,6 +18,7 @@ _TEMPLATES = """
     views/models views/sources views/text views/ngrams views/relative_frequencies views/estimates
     views/probabilities views/all_orders views/count_of_counts views/collocations
     macros/lm_tokenize macros/lm_prob macros/lm_score macros/lm_score_table macros/lm_next
+    macros/lm_estimates
 """.split()
 _CONSTANTS = {"UNK_ID": UNK_ID, "BOS_ID": BOS_ID, "EOS_ID": EOS_ID, "BLANK": BLANK}
 

@@ -1,9 +1,18 @@
 {% from "parts/formulas.sql" import by_method, context_statistics with context %}
 {% set continuing = methods | selectattr("uses_continuation_counts") | map(attribute="name") | list %}
 
+{# Keep the n-grams that follow the one row of `history`, whose x1, x2, ... are word ids, nearest
+   first. In `grams`, the n-gram starts after `skipped` words. #}
+{% macro following(history, grams, n, skipped=0) %}
+{% if history and n > 1 %}
+JOIN {{ history }} AS h ON true
+    {% for i in range(1, n) %} AND {{ grams }}.w{{ i + skipped }} = h.x{{ n - i }}{% endfor %}
+{% endif %}
+{% endmacro %}
+
 {# A row per model and n-gram: its probability, and the backoff weight of its context. `below`
    has the order below, and `models` is the condition on the models. #}
-{% macro estimates(n, below, models) %}
+{% macro estimates(n, below, models, history=None) %}
 {% set is_cut = catalog.has_cutoff and n > 1 %}
 WITH counted AS (
     SELECT model_id, method, max_order, {{ each("g.w{i}", n) }},
@@ -25,11 +34,12 @@ WITH counted AS (
 {% endif %}
             ELSE g.count
         END AS c
-    FROM {{ p }}grams_{{ n }} AS g
+    FROM {{ p }}grams_{{ n }} AS g {{ following(history, "g", n) }}
 {% if continuing and n < order %}
     LEFT JOIN (
         SELECT {{ each("w{next} AS s{i}", n) }}, count(*) AS words, sum(count)::BIGINT AS covered
-        FROM {{ p }}grams_{{ n + 1 }} GROUP BY ALL
+        FROM {{ p }}grams_{{ n + 1 }} AS longer {{ following(history, "longer", n, 1) }}
+        GROUP BY ALL
     ) AS preceded ON {{ each("preceded.s{i} = g.w{i}", n, " AND ") }}
 {% endif %}
 {% if is_cut %}

@@ -6,7 +6,7 @@ CREATE VIEW {{ p }}tokens AS
 SELECT sum(count)::BIGINT AS count FROM vocabulary WHERE word_id <> {{ BOS_ID }};
 
 CREATE VIEW {{ p }}models AS
-SELECT model_id, model AS model_name, method, max_order, is_default, unseen_log10_backoffs
+SELECT model_id, _lm_models.model AS model_name, method, max_order, is_default, unseen_log10_backoffs
 FROM _lm_models;
 
 {% set names = methods | map(attribute="parameters") | map("list") | sum(start=[]) | unique | list %}
@@ -16,7 +16,7 @@ SELECT model_id, n
 {% for name in names %}
     , any_value(value) FILTER (name = '{{ name }}') AS "{{ name }}"
 {% endfor %}
-FROM smoothing_parameters JOIN _lm_models USING (model)
+FROM smoothing_parameters AS s JOIN _lm_models AS m ON m.model = s.model
 GROUP BY model_id, n;
 
 -- The same for histories of just n - 1 words. Like the stored values, these change only with a fit.

@@ -1,5 +1,6 @@
 """The views and macros, from a plain DuckDB client, and SQL from Python."""
 
+import itertools
 import json
 import math
 import os
@@ -11,6 +12,7 @@ import duckdb
 import pandas as pd
 import pytest
 import sqlalchemy as sa
+from support import random_sentences
 
 import lmstore
 
@@ -36,6 +38,7 @@ queries = {
     "named_table": "SELECT log10_prob FROM lm_score_table('docs', 'text', model := 'laplace')",
     "tokens": "SELECT tokens FROM lm_score_table('docs', 'text')",
     "next": "SELECT word FROM lm_next('cat', 2)",
+    "estimate": "SELECT prob FROM lm_estimates('the') WHERE word = 'cat'",
     "per_row": "SELECT best.word FROM (VALUES ('cat', 2), ('a', 1)) AS t(word_id, lm_k), "
                "lm_next(word_id, lm_k) AS best ORDER BY word_id, prob DESC",
     "per_row_2": "SELECT best.word FROM (VALUES ('cat')) AS t(h), lm_next(h, 2) AS best ORDER BY prob DESC",
@@ -75,6 +78,7 @@ def test_plain_clients_agree_with_python(cats, copy, python):
     assert (found["next"], found["zero"]) == (["sat", "ran"], [0])
     assert (found["per_row"], found["per_row_2"]) == (["dog", "sat", "ran"], ["sat", "ran"])
     assert found["aggregate"] == [pytest.approx(lm.prob("cat", "the"))]
+    assert found["estimate"] == [pytest.approx(lm.prob("cat", "the"))]
 
 
 def test_aliases_never_answer_from_another_store(cats, example):
@@ -255,3 +259,20 @@ def test_the_score_columns_equal_pythons(make, method):
         "SELECT * EXCLUDE (text) FROM lm_score_table('t', 'text')", tables={"t": texts}
     )
     pd.testing.assert_frame_equal(by_sql, store.model().score(texts))
+
+
+def test_lm_estimates_gives_the_rows_of_the_views(make):
+    store = make(random_sentences(3, words=8), order=4)
+    store.fit("katz", "katz", order=3)
+    for model, history in itertools.product(store.models, ["", "<s>", "w1", "<s> w0", "w0 w1 w0"]):
+        words = history.split()
+        n, leading = len(words) + 1, "".join(f" AND w{i + 1} = ?" for i in range(len(words)))
+        query = f"SELECT w{n}, prob FROM estimates_{n} WHERE model = ?{leading}"
+        wanted = dict(store.sql(query, [model, *words]).to_numpy())
+        found = store.sql("SELECT word, prob FROM lm_estimates(?, model := ?)", [history, model])
+        assert dict(found.to_numpy()) == pytest.approx(wanted)
+        assert wanted or n > store.model(model).order
+    assert store.sql("FROM lm_estimates('unheard')").empty
+    per_row = "SELECT h, word, prob FROM (VALUES ('w1'), ('w2')) t(h), lm_estimates(h) ORDER BY ALL"
+    wanted = "SELECT prob FROM estimates_2 WHERE w1 IN ('w1', 'w2') AND model = 'default' ORDER BY w1, w2"
+    assert list(store.sql(per_row).prob) == pytest.approx(list(store.sql(wanted).prob))
