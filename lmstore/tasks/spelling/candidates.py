@@ -26,8 +26,9 @@ _FREQUENCY_WEIGHT, _FURTHER_EDIT = 0.67, 1.5
 _HOPELESS = 4.0
 # A rare word is taken for a misspelling of a neighbour that is so many times as frequent.
 _OVERSHADOWED = 50
-# Unless a rule of this strength makes the one from the other, as with a rare plural.
+# The strength from which a rule of word formation is surely one, as the plural is.
 _REGULAR = 2
+_SHORT = 5
 _CACHED_WORDS = 50_000
 _CACHED_DICTIONARIES = 4
 
@@ -66,13 +67,20 @@ class Candidates:
             candidates = [self._respelling(typed, kind, *word) for word in near]
             if kind != COMMON:
                 candidates += [self._respacing(*two) for two in self._splits(typed)]
-            # The corpus says nothing of where a word belongs that only the dictionary has.
-            if kind == UNKNOWN and typed in self._dictionary:
+            # The corpus says nothing of where a word belongs that is right but unseen.
+            if kind == UNKNOWN and (typed in self._dictionary or self._has_clitic(typed)):
                 kind, candidates = RARE, []
             elif self.lexicon.has_foreign_accent(typed):
                 candidates = [c for c in candidates if self.lexicon.has_foreign_accent(c.spelling)]
             found[typed] = Doubt(kind, self._evidence(typed, kind, share), candidates)
         return found
+
+    def _has_clitic(self, typed: str) -> bool:
+        """Whether it is like `area's`. A corpus that splits such words cannot judge any of them."""
+        stem, apostrophe, _ = typed.rpartition("'")
+        if not apostrophe or "'" not in self.lexicon.alphabet:
+            return bool(apostrophe)
+        return stem in self.lexicon.numbers and self._morphology.alternation(stem, typed) > _REGULAR
 
     def _kind(self, spelling: str) -> int:
         if spelling not in self.lexicon.usual_ids:
@@ -81,13 +89,13 @@ class Candidates:
 
     def _evidence(self, typed: str, kind: int, log10_share: float) -> OfTyped:
         lexicon, forms = self.lexicon, self._morphology
-        length, frequency = math.log10(len(typed)), lexicon.log10_frequency(typed)
+        length, shortness = math.log10(len(typed)), max(_SHORT - len(typed), 0)
+        frequency = lexicon.log10_frequency(typed) if typed in lexicon.usual_ids else 0
         if kind == COMMON:
-            return OfTyped(length, frequency)
-        if typed not in lexicon.usual_ids:
-            frequency = 0
+            return OfTyped(length, shortness, frequency)
         return OfTyped(
             length,
+            shortness,
             frequency,
             log10_share,
             forms.inflection(typed),

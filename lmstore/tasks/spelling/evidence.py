@@ -16,6 +16,7 @@ _UNKNOWN_RATES = (0.005, 0.15)
 
 class OfTyped(NamedTuple):
     length: float  # log10: a long word has more room for slips
+    shortness: float  # the letters that it lacks to five: abbreviations are short
     typed_frequency: float  # log10, or 0 for an unknown word
     letters: float = 0  # the log10 probability of its letters, by those of the vocabulary
     inflection: float = 0  # this and the next two are from `Morphology`
@@ -62,33 +63,34 @@ NAMES = (*OfTyped._fields, *OfChange._fields, *OfPlace._fields, *OfContext._fiel
 # For an unknown, a rare and a common typed word, and for an unknown one where the corpus is so small
 # that it lacks many words. benchmarks/spelling_weights.py fits and prints them.
 WEIGHTS = {
-    "length": (1.79, 1.39, 2.54, -0.03),
-    "typed_frequency": (-0.09, -0.35, 0.14, -0.09),
-    "letters": (-0.21, -0.03, -0.14, -0.22),
-    "inflection": (-0.26, -0.16, -0.22, -0.33),
-    "prefixation": (-0.29, -0.42, -0.33, -0.44),
-    "composition": (-0.05, -0.4, -0.14, -0.03),
-    "listed": (-0.17, -0.23, -0.17, -0.17),
-    "typed_absence": (0.52, 0.5, 0.42, 0.42),
-    "frequency": (-0.04, 0.04, -0.14, 0.19),
-    "edit_cost": (-0.83, -0.89, -0.55, -0.66),
-    "further_edits": (-2.17, -1.65, -1.67, -1.85),
-    "further_edits_per_letter": (-0.59, -0.32, -0.4, -0.43),
-    "other_ending": (-0.44, -0.43, -0.16, -0.74),
-    "alternation": (-0.07, 0.0, -0.19, -0.06),
-    "absence": (-1.48, -1.55, -1.29, -1.27),
-    "rarity": (-0.7, 0.0, -0.31, -0.3),
-    "split": (-1.69, -1.26, -1.27, -1.35),
-    "joined": (-2.39, -2.88, -2.47, -1.82),
-    "constant": (1.88, -2.84, -2.49, 1.42),
-    "capital_first": (-0.53, 0.0, -0.1, -0.12),
-    "capital": (-0.25, -0.17, -0.13, 0.0),
-    "capital_by_coverage": (-0.34, -0.55, -0.21, -0.94),
-    "uses": (0.48, 0.35, 0.16, 0.31),
-    "context": (0.74, 0.63, 0.81, 0.47),
-    "following": (-0.14, -0.23, -0.11, 0.06),
-    "matched": (-0.22, -0.14, -0.12, -0.15),
-    "lag": (-0.13, -0.18, -0.46, -0.11),
+    "length": (-0.06, -0.05, 2.43, -1.01),
+    "shortness": (-0.82, -0.44, 0.0, -0.18),
+    "typed_frequency": (-0.04, -0.23, 0.14, -0.04),
+    "letters": (-0.22, -0.01, -0.14, -0.24),
+    "inflection": (-0.3, -0.22, -0.25, -0.33),
+    "prefixation": (-0.33, -0.46, -0.37, -0.45),
+    "composition": (-0.01, -0.26, -0.08, 0.0),
+    "listed": (-0.16, -0.23, -0.16, -0.16),
+    "typed_absence": (0.52, 0.5, 0.43, 0.43),
+    "frequency": (-0.05, 0.1, -0.15, 0.22),
+    "edit_cost": (-0.86, -0.99, -0.54, -0.65),
+    "further_edits": (-2.13, -1.87, -1.74, -1.9),
+    "further_edits_per_letter": (-0.83, -0.57, -0.61, -0.64),
+    "other_ending": (-0.43, -0.34, -0.17, -0.7),
+    "alternation": (-0.08, 0.0, -0.19, -0.05),
+    "absence": (-1.44, -1.31, -1.17, -1.16),
+    "rarity": (-0.6, -0.31, -0.4, -0.39),
+    "split": (-1.65, -1.5, -1.31, -1.37),
+    "joined": (-1.88, -2.53, -2.41, -1.73),
+    "constant": (3.6, -0.29, -2.5, 2.2),
+    "capital_first": (-0.54, 0.0, -0.1, -0.12),
+    "capital": (-0.42, -0.32, -0.26, -0.07),
+    "capital_by_coverage": (-0.3, -0.38, -0.15, -0.78),
+    "uses": (0.51, 0.4, 0.16, 0.31),
+    "context": (0.75, 0.62, 0.81, 0.47),
+    "following": (-0.13, -0.1, -0.11, 0.05),
+    "matched": (-0.24, -0.08, -0.12, -0.14),
+    "lag": (-0.17, -0.23, -0.47, -0.09),
 }
 
 

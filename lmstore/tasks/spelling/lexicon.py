@@ -24,7 +24,7 @@ _COMMON = 2e-6
 _COMMON_LETTER = 1e-3
 # Below this frequency, more and more of a corpus's words are its own misspellings.
 _LOG10_ESTABLISHED = -6.5
-_MOST_WORDS = 300_000
+_FREQUENT, _MOST_WORDS = 50_000, 300_000
 # A word is barely seen if it is at most so many times as frequent as the rarest.
 _BARELY_SEEN = 5.5
 # The alphabet and a dictionary's coverage are judged by so many of the most frequent words.
@@ -116,18 +116,19 @@ class Lexicon:
     def neighbours(self, spellings: list[str]) -> tuple[Array, Array, Array]:
         """Pairs of a position in `spellings` and a spelling's number, with their distance.
 
-        A common word is one edit from a common one. Any other is one edit from any word, or two
-        if it is not very short. A long unknown word may be three from a common one.
+        A common word is one edit from a common one. Any other may be two from a word, if it is not
+        very short, and a long unknown one three from a common word. The least frequent words of a
+        large vocabulary are only one edit from an unknown word.
         """
         lengths = np.array(list(map(len, spellings)))
         common = np.array(list(map(self.is_common, spellings)))
         near = np.where(common | (lengths <= 3), 1, 2)
-        far = near + (lengths >= 8) * np.array([s not in self.numbers for s in spellings])
+        unknown = np.array([s not in self.usual_ids for s in spellings])
+        by_band = near + (lengths >= 8) * unknown, near * ~common, unknown * 1
         found = [np.empty((3, 0), np.int64)]
-        for length, is_common in product(range(1, LONGEST_WORD + 1), (True, False)):
-            numbers, pool = self._pool(length, is_common)
-            reaches = far if is_common else near
-            asked = np.flatnonzero((abs(lengths - length) <= reaches) & (is_common | ~common))
+        for length, (band, reaches) in product(range(1, LONGEST_WORD + 1), enumerate(by_band)):
+            numbers, pool = self._pool(length, band)
+            asked = np.flatnonzero((abs(lengths - length) <= reaches) & (reaches > 0))
             for rows in row_blocks(len(asked) if pool else 0, _CELLS_AT_ONCE // (len(pool) + 1)):
                 owners = asked[rows]
                 typed = [spellings[i] for i in owners.tolist()]
@@ -142,7 +143,7 @@ class Lexicon:
         owners, numbers, distances = pairs[:, pairs[2] > 0].copy()
         return owners, numbers, distances
 
-    def _find_pool(self, length: int, is_common: bool) -> tuple[Array, list[str]]:
+    def _find_pool(self, length: int, band: int) -> tuple[Array, list[str]]:
         numbers = np.flatnonzero(self._lengths == length)
-        numbers = numbers[(numbers < self.common) == is_common]
+        numbers = numbers[np.digitize(numbers, [self.common, max(self.common, _FREQUENT)]) == band]
         return numbers, [self.spellings[n] for n in numbers.tolist()]

@@ -24,10 +24,10 @@ _MANNERS = np.array(
     [
         (0.0003, 0.001, 0.0003, 1, 0.25),  # edited text
         (0.0003, 0.001, 0.0003, 12, 0.1),  # the same on another subject
-        (0.02, 0.06, 0.005, 1, 0.3),  # everyday typing
-        (0.02, 0.06, 0.005, 12, 0.02),
-        (0.02, 0.06, 0.005, 0.1, 0.05),  # the same in words that the corpus knows well
-        (0.06, 0.14, 0.1, 0.6, 0.26),  # a learner's essay
+        (0.022, 0.06, 0.005, 1, 0.3),  # everyday typing
+        (0.022, 0.06, 0.005, 12, 0.02),
+        (0.022, 0.06, 0.005, 0.1, 0.05),  # the same in words that the corpus knows well
+        (0.06, 0.1, 0.1, 0.6, 0.26),  # a learner's essay
         (0.6, 0.7, 0.1, 0.3, 0.01),  # queries, or a list of misspellings
         (0, 1e-6, 1e-6, 130, 0.01),  # another language
     ]
