@@ -67,6 +67,9 @@ def measure(bench: Bench) -> None:
         f"{binary:.2f} GB",
         f"{size / binary:.2f}",
     )
+    index = bench.store().index().stat().st_size / 1e9
+    both = size + index
+    row("The same with the index", f"{both:.2f} GB", f"{binary:.2f} GB", f"{both / binary:.2f}")
     costs = {"Cold `query` with no index, against importing duckdb and typer": (cold, floor)}
     costs["Raw books with `words` and `--prose`, against `train.tok`"] = raw.seconds, ours.seconds
     costs["`fit` of another 5-gram, against ingest"] = fitted.seconds, ours.seconds
