@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 from accuracy import kenlm_scores
-from harness import Bench, lines, row, table
+from harness import Bench, lines, row, run, table
 
 import lmstore
 
@@ -33,6 +33,7 @@ def measure(bench: Bench) -> None:
         f"{10 ** -kenlm_scores(bench.kenlm('pruned'), test).mean():.4f}",
     )
 
+    sizes(bench, store)
     _cutoffs(bench, store, test)
 
     wiki = bench.store("wiki", bench.wikitext("train"), "--tokenizer", "whitespace")
@@ -109,3 +110,15 @@ def _irstlm(bench: Bench, train: list[str], test: list[str]) -> None:
         "Written by IRSTLM",
         f"perplexity {ours:.2f}; IRSTLM says {re.search(r' PP=([0-9.]+)', said)[1]}",
     )
+
+
+def sizes(bench: Bench, store: lmstore.Store) -> None:
+    own, arpa, binary = (bench.work / f"shipped.{kind}" for kind in ("duckdb", "arpa", "bin"))
+    own.unlink(missing_ok=True)
+    for path in (own, arpa):
+        store.export(path, model="counts")
+    table("The model of `--counts 0,0,1` as a file", "File", "Size")
+    row("A store of its own", f"{own.stat().st_size / 1e6:.1f} MB")
+    for kind in ("probing", "trie", "-q 8 -b 8 -a 22 trie"):
+        run("build_binary", *kind.split(), arpa, binary)
+        row(f"KenLM's `{kind}`", f"{binary.stat().st_size / 1e6:.1f} MB")

@@ -90,7 +90,9 @@ def python() -> Iterator[str]:
     yield (
         f"# Python reference\n\n{NOTICE}\n\n"
         "A command and its method share a name, and options match keywords. "
-        "The [commands](commands.md) explain each option."
+        "The [commands](commands.md) explain each option.\n\n"
+        "`query`, `ngrams` and the methods that end in `_rows` return a small table that needs no "
+        "pandas: it has `columns` and `rows`, and `to_frame()` and `to_dicts()` convert it."
     )
     exported = {name: getattr(lmstore, name) for name in lmstore.__all__}
     yield "## Functions"
