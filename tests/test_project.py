@@ -17,7 +17,8 @@ from lmstore.storage.catalog import FORMAT_VERSION
 # Each may import only from those before it. docs/architecture.md lists the same.
 LAYERS = """
     errors settings results schema migrations runtime text io ngrams smoothing storage scoring
-    corpus building formats tasks neural analysis spark kenlm model store create __init__ web cli __main__
+    corpus building formats tasks neural analysis spark kenlm model_tasks model store create
+    __init__ web cli __main__
 """.split()
 SOURCES = [
     Path(folder, name)
@@ -49,7 +50,7 @@ def test_no_imports_form_a_cycle():
 
 
 def test_the_root_holds_only_the_public_api():
-    public = "__init__ __main__ create errors kenlm model results settings store"
+    public = "__init__ __main__ create errors kenlm model model_tasks results settings store"
     assert sorted(path.stem for path in (ROOT / "lmstore").glob("*.py")) == public.split()
 
 

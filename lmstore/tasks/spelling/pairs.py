@@ -40,9 +40,10 @@ def read_pairs(source: Any, encoding: str) -> list[Pair]:
     return pairs
 
 
-def _aligned(noisy: list[str], clean: list[str]) -> list[str | None]:
+def _aligned(noisy: list[str], clean: list[str], is_respaced: bool = False) -> list[str | None]:
     """For each clean token, the noisy token in its place, or None."""
-    if len(noisy) == len(clean):
+    # A join and a split keep the length, but shift the tokens between them.
+    if len(noisy) == len(clean) and not is_respaced:
         return list(noisy)
     found: list[str | None] = [None] * len(clean)
     for tag, start, end, clean_start, clean_end in Levenshtein.opcodes(noisy, clean).as_list():
@@ -84,9 +85,9 @@ def measure(model: StoredModel, pairs: list[Pair]) -> dict[str, float]:
             part, corrector.changes([n for n, _ in part]), strict=True
         ):
             words = clean.split()
-            before, after = (
-                _aligned(text.split(), words) for text in (noisy, corrected(noisy, changes))
-            )
+            is_respaced = any(" " in change.corrections[0][0] for change in changes)
+            before = _aligned(noisy.split(), words)
+            after = _aligned(corrected(noisy, changes).split(), words, is_respaced)
             for word, typed, chosen in zip(words, before, after, strict=True):
                 errors, fixed = errors + (typed != word), fixed + (typed != word == chosen)
                 right, broken = right + (typed == word), broken + (typed == word != chosen)
