@@ -336,7 +336,7 @@ class ModelTasks(ABC):
 
         selection = Selection.among(locals())
         reading = Reading(column, encoding, prose, keep_columns=True)
-        with _getter_of(against) as other:
+        with stored_getter(against) as other:
             if is_spark_frame(texts):
                 from lmstore.spark.scoring import filter_frame
 
@@ -355,7 +355,7 @@ class ModelTasks(ABC):
 
 
 @contextmanager
-def _getter_of(
+def stored_getter(
     given: ModelTasks | OpenStore | PathLike | None,
 ) -> Iterator[Callable[[], StoredModel] | None]:
     """A store stands for its default model. One that is opened here is closed again."""

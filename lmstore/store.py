@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from lmstore.analysis.info import Info, describe
 from lmstore.corpus.searchable import SearchableStore
-from lmstore.model import Model, as_model
+from lmstore.model import Model
+from lmstore.model_tasks import stored_getter
 from lmstore.results import Rows
 from lmstore.runtime.sql import SqlParameters
 from lmstore.settings import DEFAULT_STORE, PathLike, Reading, Resources, Size, Texts
@@ -234,8 +235,8 @@ class Store(SearchableStore):
 
         models = [self.stored((name, None)) for name in ([model] if model else self.models)]
         reading = Reading(column, encoding, prose)
-        with as_model(against) as other:
-            against_model = other.stored() if other else None
+        with stored_getter(against) as other:
+            against_model = other() if other else None
             given = texts, reading, max_perplexity, percentile, plain, against_model
             draw(kind, Subject(self.stored((model, None)), models, *given, by, where), Path(output))
 
