@@ -23,6 +23,11 @@ def ngrams_starting_with(model: StoredModel, prefix: str, n: int | None, k: int)
     else:
         source = f"(SELECT *, NULL AS count FROM probabilities_{n} WHERE model = ?)"
         ranking, parameters = "prob", [model.entry.model, *tokens]
+    if not tokens:
+        # Ties go by spelling, and spelling out every n-gram takes seconds.
+        best = f"SELECT {ranking} AS x FROM {source} ORDER BY x DESC LIMIT ?"
+        least = model.snapshot.value(f"SELECT min(x) FROM ({best})", [*parameters, k])
+        where, parameters = f"{ranking} >= ?", [*parameters, least]
     found = model.snapshot.rows(
         f"SELECT concat_ws(' ', {columns}), count FROM {source} WHERE {where} "
         f"ORDER BY {ranking} DESC, {columns} LIMIT ?",

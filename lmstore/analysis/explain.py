@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from lmstore.ngrams.cutoffs import with_dropped_predecessors
 from lmstore.results import Rows, power_of_ten
 from lmstore.runtime.arrays import Array, to_numpy, to_table
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.smoothing.formulas import Formulas, context_statistics, estimate_order
+from lmstore.smoothing.formulas import Estimates, Formulas, context_statistics, estimate_order
 from lmstore.smoothing.methods import Method
 from lmstore.storage.catalog import grams_table
 from lmstore.text.symbols import BOS, BOS_ID, BOUNDARY_ID, UNK
@@ -219,6 +220,8 @@ class _FromCounts:
     def __init__(self, model: StoredModel, method: Method, grams: list[Gram]) -> None:
         self._model, self._method = model, method
         self._size = model.snapshot.catalog.vocabulary_size
+        # Order 1 covers the whole vocabulary, and is the same for every word.
+        self._unigrams: dict[bool, tuple[dict[str, Array], Estimates]] = {}
         # By context and by whether it is the whole history: the words after it, their counts, and
         # what a cut-off dropped.
         self._followers: dict[tuple[Gram, bool], list[Array]] = {}
@@ -258,21 +261,10 @@ class _FromCounts:
             # The word itself comes last once more, so that it is there even if it was not seen.
             rows, lower_prob = np.append(words, word), float(lower[word])
             formulas = self._formulas(n, full, context)
-            statistics = context_statistics(
-                self._method.arguments("weight"),
-                counts,
-                lower[words],
-                np.array([0, len(words)]),
-                dropped,
-            )
-            found = estimate_order(
-                formulas,
-                np.append(counts, 0),
-                lower[rows],
-                np.array([0, len(rows)]),
-                range(full),
-                dropped,
-            )
+            estimate = partial(self._estimate, formulas, context, full, lower, rows)
+            if n == 1 and full not in self._unigrams:
+                self._unigrams[full] = estimate()
+            statistics, found = self._unigrams[full] if n == 1 else estimate()
             # Only these words can follow a longer context.
             lower[word], lower[words] = found.probs[-1], found.probs[:-1]
             prob, weight = float(lower[word]), float(found.group_weights[0])
@@ -293,6 +285,17 @@ class _FromCounts:
             values |= {"full_history": full, **formulas.constants}
             continuation = self._method.uses_continuation_counts and not full
             yield _Order(numbers, self._method.form(values), values, continuation)
+
+    def _estimate(
+        self, formulas: Formulas, context: Gram, full: bool, lower: Array, rows: Array
+    ) -> tuple[dict[str, Array], Estimates]:
+        words, counts, dropped = self._followers[context, full]
+        arguments, bounds = self._method.arguments("weight"), np.array([0, len(words)])
+        statistics = context_statistics(arguments, counts, lower[words], bounds, dropped)
+        padded, bounds = np.append(counts, 0), np.array([0, len(rows)])
+        return statistics, estimate_order(
+            formulas, padded, lower[rows], bounds, range(full), dropped
+        )
 
     def _formulas(self, n: int, full: bool, context: Gram) -> Formulas:
         fitted = self._model.entry.fitted_at(n, full and context[:1] != (BOS_ID,))

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
 from lmstore.analysis.info import Info
-from lmstore.errors import StoreError
+from lmstore.errors import StoreError, UsageError
 from lmstore.io.tables import as_strings
 from lmstore.model import Model
 from lmstore.results import power_of_ten
@@ -91,7 +91,12 @@ def add_routes(app: FastAPI, store: Store, show_text: bool) -> None:
         model: ModelName = None,
     ) -> Any:
         """The derivation of a word's probability after a history or, with no history, a sentence's."""
-        return json_response(current(model).explain(word, history))
+        lm = current(model)
+        if (tokens := len(lm.tokenize(word))) > (most := shapes.MAX_EXPLAINED_STEPS // lm.order):
+            raise UsageError(
+                f"That is {tokens} tokens, and a request can explain {most}. Send it in parts."
+            )
+        return json_response(lm.explain(word, history))
 
     @app.get("/api/ngrams", response_model=list[shapes.Ngram])
     def ngrams(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, create_model
 from lmstore.io.cells import to_json
 from lmstore.results import SCORE_COLUMNS, Rows
 
+MAX_EXPLAINED_STEPS = 300  # a step is one order of one token
 MAX_BODY_BYTES = 2**20
 MAX_TEXTS = 1000
 MAX_QUERY_CHARACTERS = 2000

@@ -215,3 +215,10 @@ def test_a_missing_dictionary_is_refused(example, tmp_path):
 def test_a_rare_misspelling_in_the_corpus_is_no_target(make):
     lm = make(["we receive letters", "they came home"] * 200 + ["you recieve it"]).model()
     assert lm.spell("you reciive it") == "you receive it"
+
+
+def test_a_join_and_a_split_do_not_shift_the_measure(example):
+    noisy = "the tea cher likes to walk along theriver"
+    assert example.model().spell(noisy) == "the teacher likes to walk along the river"
+    broken = example.compare([(noisy, noisy)], task="spell").broken[0]
+    assert broken == pytest.approx(3 / 8)

@@ -67,6 +67,7 @@ def test_no_path_is_read_or_shown(client, example):
 
 def test_limits_and_hosts(client):
     assert client.post("/api/score", json={"texts": ["a"] * 1001}).status_code == 422
+    assert "in parts" in client.get("/api/explain", params={"word": "a " * 151}).json()["detail"]
     assert client.post("/api/score", content=iter([b" " * 2**19] * 3)).status_code == 413
     headers = {"Content-Type": "application/json"}
     assert (
