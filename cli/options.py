@@ -37,6 +37,15 @@ Encoding = Annotated[str, Option("--encoding", metavar="NAME", help="The files' 
 Prose = Annotated[
     bool, Option("--prose", help="Join wrapped lines, and split running text into sentences.")
 ]
+TableOutput = Annotated[
+    str | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write the input's columns and the results to this table file, or to FOLDER/.",
+    ),
+]
 Adapt = Annotated[
     bool, Option("--adapt", help="Mix the model with caches of the document read so far.")
 ]

@@ -66,15 +66,7 @@ def score(
     signals: Annotated[
         bool, Option("--signals", help="Add bits_per_byte, oov_rate and repetition.")
     ] = False,
-    output: Annotated[
-        str | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Write the input's columns and the scores to this table file, or to FOLDER/.",
-        ),
-    ] = None,
+    output: o.TableOutput = None,
     adapt: o.Adapt = False,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",
@@ -123,10 +115,7 @@ def surprisal(
     entropy: Annotated[
         bool, Option("--entropy", help="Add the entropy of the prediction before each word.")
     ] = False,
-    output: Annotated[
-        str | None,
-        Option("--output", "-o", metavar="FILE", help="Write the rows to this table file."),
-    ] = None,
+    output: o.TableOutput = None,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",
     format: o.Format = "table",

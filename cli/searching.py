@@ -60,15 +60,7 @@ def overlap(
     files: o.Files,
     db: o.Db = o.STORE,
     n: Annotated[int, Option("--n", "-n", min=1, help="The shortest run that covers words.")] = 13,
-    output: Annotated[
-        str | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Write the input's columns and the results to this table file, or to FOLDER/.",
-        ),
-    ] = None,
+    output: o.TableOutput = None,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",
     prose: o.Prose = False,
