@@ -17,6 +17,7 @@ from lmstore.runtime.arrays import (
     string_parts,
     strings_from,
     strings_of,
+    to_arrow,
     to_numpy,
     to_table,
 )
@@ -108,17 +109,21 @@ def number_tokens(texts: pa.Array, rules: Rules | None, space_token: str | None)
     return Sentences(encoded.dictionary, ids[: offsets[-1]], offsets, made_from)
 
 
-def wrap_lines(encoded: Encoded, tokens: list[str], lines_per_text: list[int]) -> Sentences:
+def wrap_lines(encoded: Encoded, tokens: pa.Array, lines_per_text: list[int]) -> Sentences:
     """Sentences from lines that a library has split and numbered."""
     flat, lengths, others = encoded
-    used = np.flatnonzero(np.bincount(flat))
-    spelled = (tokens[i] if i < len(tokens) else others[i - len(tokens)] for i in used.tolist())
-    words = strings_of(chain(SPECIAL_WORDS, spelled)).dictionary_encode()
-    numbers = np.zeros(len(tokens) + len(others), np.int32)
+    spellings = pa.concat_arrays([tokens, strings_of(others)])
+    is_used = np.zeros(len(spellings), bool)
+    is_used[flat] = True
+    used = np.flatnonzero(is_used)
+    words = pa.concat_arrays([strings_of(SPECIAL_WORDS), spellings.take(to_arrow(used))])
+    words = words.dictionary_encode()
+    numbers = np.zeros(len(spellings), np.int32)
     numbers[used] = to_numpy(words.indices)[len(SPECIAL_WORDS) :]
     ends = offsets_of(lengths[lengths > 0])
     edges = np.column_stack([ends[:-1], ends[1:]]).ravel()
-    ids = np.insert(numbers[flat], edges, np.resize([BOS_ID, EOS_ID], len(edges)))
+    markers = np.tile([BOS_ID, EOS_ID], len(ends) - 1)
+    ids = np.insert(numbers.take(flat), edges, markers)
     line_starts = offsets_of(lengths + 2 * (lengths > 0))
     return Sentences(
         words.dictionary, ids, line_starts[offsets_of(np.array(lines_per_text, np.int64))]

@@ -36,6 +36,12 @@ class _Library:
     tokens: list[str]  # by the library's id
     ids: dict[str, int]
 
+    @functools.cached_property
+    def token_array(self) -> "pa.Array":
+        from lmstore.runtime.arrays import strings_of
+
+        return strings_of(self.tokens)
+
 
 @functools.lru_cache(maxsize=8)
 def _load(tokenizer: "Subwords") -> _Library:
@@ -113,7 +119,7 @@ class Subwords(Tokenizer):
 
         lines = [self._lines(text) if text else [] for text in texts.to_pylist()]
         encoded = self._encode(list(chain.from_iterable(lines)))
-        return wrap_lines(encoded, _load(self).tokens, list(map(len, lines)))
+        return wrap_lines(encoded, _load(self).token_array, list(map(len, lines)))
 
 
 def _spelled_out(characters: str) -> str:
@@ -148,16 +154,15 @@ class SentencePiece(Subwords):
         ids = np.concatenate([np.empty(0, np.int32), *rows])
         lengths = np.fromiter(map(len, rows), np.int64, len(rows))
         places = np.flatnonzero(ids == engine.unk_id())
-        owners = np.unique(np.searchsorted(np.cumsum(lengths), places, "right")).tolist()
-        pieces = zip(
-            owners, engine.encode_as_pieces([lines[i] for i in owners], num_threads=1), strict=True
-        )
-        others = [
-            _spelled_out(some[k])
-            for i, some in pieces
-            for k in np.flatnonzero(rows[i] == engine.unk_id())
-        ]
-        ids[places] = len(engine) + np.arange(len(places))
+        ends = np.cumsum(lengths)
+        owners = np.searchsorted(ends, places, "right")
+        again, which = np.unique(owners, return_inverse=True)
+        pieces = engine.encode_as_pieces([lines[i] for i in again.tolist()], num_threads=1)
+        from_end = zip(which.tolist(), (places - ends[owners]).tolist(), strict=True)
+        spelled = [pieces[i][k] for i, k in from_end]
+        numbers = {piece: i for i, piece in enumerate(dict.fromkeys(spelled), len(engine))}
+        ids[places] = [numbers[piece] for piece in spelled]
+        others = list(map(_spelled_out, numbers))
         return ids, lengths, others
 
     def join(self, tokens: list[str]) -> str:
