@@ -38,7 +38,7 @@ def holds_counts(path: Path) -> bool:
     """By its name, unless its content is a KenLM binary."""
     if table_format(path) is None:
         return False
-    return is_stream(path) or next(read_chunks(path, len(MAGIC)), b"") != MAGIC
+    return is_stream(path) or not next(read_chunks(path, len(MAGIC)), b"").startswith(MAGIC)
 
 
 def read_model_file(path: Path, encoding: str, workspace: Workspace) -> Arpa:

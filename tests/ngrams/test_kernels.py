@@ -44,7 +44,7 @@ def test_a_group_has_one_set_of_statistics(families, wholes):
 
     counts = np.array([count for family in families for count in family], np.int64)
     starts = offsets_of(np.array(list(map(len, families))))
-    groups = group_by_statistics(counts, starts, range(wholes), all_differ=False)
+    groups = group_by_statistics(counts, starts, None, range(wholes), all_differ=False)
     for context, group in enumerate(groups.of_contexts):
         assert statistics(context) == statistics(groups.contexts[group])
     assert groups.row_counts[groups.of_rows].tolist() == counts.tolist()
