@@ -2,73 +2,62 @@
 
 import atexit
 import gc
+import importlib
 import logging
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from lmstore.cli import (
-    building,
-    decoding,
-    filtering,
-    inspecting,
-    modelling,
-    scoring,
-    searching,
-    tasks,
-    viewing,
-)
 from lmstore.cli.help import GroupedCommands, PlainCommand
 from lmstore.errors import LmstoreError, UsageError
 
-# By group, each with an example of its arguments.
-_COMMANDS: dict[str, dict[Callable[..., None], str]] = {
+# By group: each command's module and function, with an example of its arguments.
+_COMMANDS = {
     "Make a store": {
-        building.ingest: "corpus/ --prose --order 4",
-        building.import_: "model.arpa.gz --db imported.duckdb",
-        building.merge: "news.duckdb books.duckdb --db both.duckdb",
-        building.mix: "news.duckdb books.duckdb --tune dev.txt --db mixed.duckdb",
+        "building.ingest": "corpus/ --prose --order 4",
+        "building.import_": "model.arpa.gz --db imported.duckdb",
+        "building.merge": "news.duckdb books.duckdb --db both.duckdb",
+        "building.mix": "news.duckdb books.duckdb --tune dev.txt --db mixed.duckdb",
     },
     "Score text": {
-        scoring.query: '"p(word | to write this)"',
-        scoring.score: "documents.jsonl -o scored.parquet",
-        scoring.perplexity: "test.txt",
-        scoring.surprisal: "sentences.txt -o bits.csv",
-        scoring.bigrams: '"i want to eat"',
+        "scoring.query": '"p(word | to write this)"',
+        "scoring.score": "documents.jsonl -o scored.parquet",
+        "scoring.perplexity": "test.txt",
+        "scoring.surprisal": "sentences.txt -o bits.csv",
+        "scoring.bigrams": '"i want to eat"',
     },
     "Put a model to work": {
-        decoding.decode: "speech.npz --labels vocab.json",
-        tasks.rescore: "nbest.jsonl --tune dev.jsonl",
-        filtering.filter_: "shards/ --percentile 30 -o kept/",
-        tasks.spell: "essay.txt",
-        tasks.next_: '"i like to" -k 5',
-        tasks.fill: '"I had a letter from ___."',
-        tasks.generate: '"My sister" --seed 3',
+        "decoding.decode": "speech.npz --labels vocab.json",
+        "tasks.rescore": "nbest.jsonl --tune dev.jsonl",
+        "filtering.filter_": "shards/ --percentile 30 -o kept/",
+        "tasks.spell": "essay.txt",
+        "tasks.next_": '"i like to" -k 5',
+        "tasks.fill": '"I had a letter from ___."',
+        "tasks.generate": '"My sister" --seed 3',
     },
     "Search the kept text": {
-        searching.search: '"as * as a *" --top',
-        searching.collocates: "heart --window 3",
-        searching.overlap: "test.txt",
+        "searching.search": '"as * as a *" --top',
+        "searching.collocates": "heart --window 3",
+        "searching.overlap": "test.txt",
     },
     "Manage models": {
-        modelling.fit: "trigram --smoothing katz --order 3",
-        modelling.compare: "test.txt --orders 1,2,3",
-        modelling.prune: "small --counts 0,0,1",
-        modelling.drop: "trigram",
-        inspecting.export: "small.arpa.gz --model small",
+        "modelling.fit": "trigram --smoothing katz --order 3",
+        "modelling.compare": "test.txt --orders 1,2,3",
+        "modelling.prune": "small --counts 0,0,1",
+        "modelling.drop": "trigram",
+        "inspecting.export": "small.arpa.gz --model small",
     },
     "Look inside": {
-        inspecting.info: "--db books.duckdb",
-        inspecting.sql: '"FROM ngrams_3 ORDER BY count DESC LIMIT 10"',
-        inspecting.index: "--memory 2GB",
-        inspecting.check: "--db books.duckdb",
-        viewing.plot: "zipf -o zipf.svg",
-        viewing.serve: "--port 8080",
+        "inspecting.info": "--db books.duckdb",
+        "inspecting.sql": '"FROM ngrams_3 ORDER BY count DESC LIMIT 10"',
+        "inspecting.index": "--memory 2GB",
+        "inspecting.check": "--db books.duckdb",
+        "viewing.plot": "zipf -o zipf.svg",
+        "viewing.serve": "--port 8080",
     },
 }
 
@@ -92,11 +81,11 @@ def _options(
 
 
 def make_app(wanted: str | None = None) -> typer.Typer:
-    """Typer inspects every command that it has, so a known one comes alone."""
+    """Importing and inspecting a command takes time, so a known one comes alone."""
     commands = {
-        command.__name__.rstrip("_"): (command, title, example)
+        place.partition(".")[2].rstrip("_"): (*place.split("."), title, example)
         for title, group in _COMMANDS.items()
-        for command, example in group.items()
+        for place, example in group.items()
     }
     app = typer.Typer(
         help="N-gram language models in a DuckDB file.",
@@ -109,7 +98,8 @@ def make_app(wanted: str | None = None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [wanted] if wanted in commands else commands:
-        command, title, example = commands[name]
+        module, function, title, example = commands[name]
+        command = getattr(importlib.import_module(f"lmstore.cli.{module}"), function)
         epilog = f"lmstore {name} {example}"
         app.command(name, cls=PlainCommand, epilog=epilog, rich_help_panel=title)(command)
     return app

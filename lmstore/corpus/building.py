@@ -44,7 +44,7 @@ def write_token_index(
 ) -> None:
     """Beside each token, it has the number of its spelling: which token of which chunk it is."""
     assert snapshot.catalog.text
-    spellings = workspace.column(workspace.budget.array_bytes // 16, np.int32)
+    spellings = workspace.column(workspace.budget.array_bytes // 64, np.int32)
     doc_ids, lines, lengths, sizes, chunk_lengths, chunk_tokens = (
         workspace.column(None, np.int64) for _ in range(6)
     )
@@ -104,6 +104,7 @@ def write_word_index(writer: IndexWriter, source: Stream, workspace: Workspace) 
         "document_starts": starts,
         "document_sizes": np.diff(starts) - 1,
     }
+    del origins
     _write_stream(writer, tokens, split.words, sections, workspace)
 
 
@@ -132,11 +133,22 @@ def _write_stream(
     workspace: Workspace,
 ) -> None:
     check_size(len(tokens))
-    suffixes, buckets = sort_suffixes(tokens, len(words), workspace)
-    sections |= {"tokens": tokens, "suffixes": suffixes, "buckets": buckets}
+    sections["tokens"] = tokens
     sections["words_bytes"], sections["words_offsets"] = string_parts(words)
-    for name, values in sections.items():
-        writer.reserve(name, values.dtype, len(values))
+    writer.reserve("suffixes", np.dtype(np.int32), len(tokens))
+    writer.reserve("buckets", np.dtype(np.int64), len(words) + 1)
+    for name in sections:
+        writer.reserve(name, sections[name].dtype, len(sections[name]))
+    _write_sections(writer, sections, workspace)
+    # The sort reads at scattered places, so it needs all the memory that there is.
+    sections.clear()
+    pa.default_memory_pool().release_unused()
+    suffixes, buckets = sort_suffixes(tokens, len(words), workspace)
+    _write_sections(writer, {"suffixes": suffixes, "buckets": buckets}, workspace)
+    writer.finish()
+
+
+def _write_sections(writer: IndexWriter, sections: dict[str, Array], workspace: Workspace) -> None:
     parts = [
         (name, rows) for name, values in sections.items() for rows in row_blocks(len(values), 2**22)
     ]
@@ -145,7 +157,6 @@ def _write_stream(
         lambda part: writer.write(part[0], part[1].start, sections[part[0]][part[1]]),
         parts,
     )
-    writer.finish()
 
 
 def check_size(tokens: int) -> None:

@@ -32,7 +32,7 @@ def sort_suffixes(tokens: Ids, words: int, workspace: Workspace) -> tuple[Ids, A
     ties = workspace.zeros(len(tokens), np.int32)
     token_bits = (words - 1).bit_length()
 
-    def refine(groups: Array, depth: int) -> None:
+    def refine(groups: Array, depth: int) -> list[tuple[Array, int]]:
         """A group is a row: its start in `suffixes`, and its size. It shares `depth` tokens."""
         place_bits = int(groups[:, 1].max()).bit_length()
         width = (_KEY_BITS - place_bits - (len(groups) - 1).bit_length()) // token_bits
@@ -44,15 +44,20 @@ def sort_suffixes(tokens: Ids, words: int, workspace: Workspace) -> tuple[Ids, A
         tied = tied[: _unpack(keys, groups, positions, token_bits, place_bits, suffixes, tied)]
         del keys, positions
         tied = tied[: _finish_small(tied, tokens, depth + width, suffixes, ties)]
-        for batch in _batches(tied):
-            refine(batch, depth + width)
+        return [(batch, depth + width) for batch in _batches(tied)]
+
+    def finish(groups: Array) -> None:
+        # Not by recursion: a closure that calls itself keeps the arrays until garbage is collected.
+        pending = [(groups, 1)]
+        while pending:
+            pending += refine(*pending.pop())
 
     sizes = np.diff(buckets)
     sizes[EOS_ID] = 0
     batches = _batches(np.column_stack([buckets[:-1], sizes])[sizes > 1])
     # With the largest first, batches that run side by side take about as long.
     batches.sort(key=lambda groups: -groups[:, 1].sum())
-    workspace.run("Sorting suffixes", lambda groups: refine(groups, 1), batches)
+    workspace.run("Sorting suffixes", finish, batches)
     break_long_ties(suffixes, ties, _DEPTH, workspace)
     return suffixes, buckets
 

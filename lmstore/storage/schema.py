@@ -1,12 +1,13 @@
 """This release's views and macros, and the steps between formats."""
 
+import functools
 import uuid
 from pathlib import Path
 from typing import Any
 
 from lmstore import migrations
 from lmstore.results import SCORE_COLUMNS
-from lmstore.runtime.sql import Database, created_by, quote_name, render
+from lmstore.runtime.sql import Database, created_by, quote_name, render, templates
 from lmstore.smoothing.methods import METHODS
 from lmstore.storage.catalog import Catalog, write_meta
 from lmstore.text.symbols import BOS_ID, EOS_ID, UNK_ID
@@ -21,6 +22,14 @@ _TEMPLATES = """
     macros/lm_estimates
 """.split()
 _CONSTANTS = {"UNK_ID": UNK_ID, "BOS_ID": BOS_ID, "EOS_ID": EOS_ID, "BLANK": BLANK}
+
+
+@functools.cache
+def load_templates() -> None:
+    """Get ready to render the views and macros."""
+    for name in templates().list_templates(["sql"]):
+        if name.startswith("parts/") or name.removesuffix(".sql") in _TEMPLATES:
+            templates().get_template(name)
 
 
 class Schema:

@@ -21,9 +21,9 @@ import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from lmstore.errors import StoreBusyError, StoreError
-from lmstore.runtime.sql import Database, as_temporary, quote_text, templates
+from lmstore.runtime.sql import Database, as_temporary, quote_text
 from lmstore.storage.catalog import FORMAT_VERSION, OLDEST_READABLE_FORMAT, PUBLIC_TABLES, Catalog
-from lmstore.storage.schema import Schema
+from lmstore.storage.schema import Schema, load_templates
 
 ALIAS = "store"
 # DuckDB's own functions come first, because a file can hold macros of the same names.
@@ -109,7 +109,7 @@ class Snapshot(StoreReader):
         # Read first: if a swap comes in between, this version only looks older than it is.
         self.version, self.size = file_version(path), path.stat().st_size
         # Loading Jinja and starting DuckDB are each a tenth of a one-off query, so they overlap.
-        (loading := threading.Thread(target=templates)).start()
+        (loading := threading.Thread(target=load_templates)).start()
         super().__init__(
             connect(Path(tempfile.gettempdir(), f"lmstore-{uuid.uuid4().hex}"), memory)
         )
