@@ -1,7 +1,7 @@
 {% import "parts/walk.sql" as w with context %}
 CREATE MACRO lm_next(history, k, model := NULL) AS TABLE
 WITH lm__input AS (SELECT k AS lm__k {{ w.refuse_windows("k") }}),
--- Inlined, this takes three times as long. A stored macro loses MATERIALIZED, so it is read twice.
+-- Inlined, this takes far longer. A stored macro loses MATERIALIZED, so it is read twice.
 lm__words AS (
     SELECT word_id, log10_prob FROM {{ p }}distribution({{ p }}split(history), model)
     WHERE word_id NOT IN ({{ UNK_ID }}, {{ BOS_ID }})
