@@ -151,15 +151,20 @@ def _from_file(path: Path, reading: Reading) -> Iterator[TextBatch]:
         return
     start, blocks = peek(with_lf(read_as_it_comes(path, reading)))
     hints.check_plain_text(start, name)
+    yield from file_batches(((block.utf8, paused) for block, paused in blocks), name, reading)
+
+
+def file_batches(
+    blocks: Iterable[tuple[bytes, bool]], name: str, reading: Reading
+) -> Iterator[TextBatch]:
+    """The rows of a text file, from blocks of whole lines and whether the writer paused after each."""
     if reading.prose:
         from lmstore.text.prose import stream_sentences
 
-        sentences = stream_sentences(((block.text, paused) for block, paused in blocks), name)
-        encoded = ((text.encode(), paused) for text, paused in sentences)
-    else:
-        encoded = ((block.utf8, paused) for block, paused in blocks)
+        sentences = stream_sentences(((utf8.decode(), paused) for utf8, paused in blocks), name)
+        blocks = ((text.encode(), paused) for text, paused in sentences)
     row = read = 0
-    for utf8, is_awaited in encoded:
+    for utf8, is_awaited in blocks:
         lines = split_lines(utf8)
         first, read = read + 1, read + len(lines)
         if reading.on_bad_row:
@@ -237,7 +242,7 @@ def _batches(
     row, records = 0, None
     for strings, records in groups:
         for part in _cut(strings, reading.batch_bytes):
-            texts = _split_prose(strings[part]) if reading.prose else strings[part]
+            texts = split_prose(strings[part]) if reading.prose else strings[part]
             batch = TextBatch(texts, name, row, records and records.take(part))
             yield replace(batch, is_awaited=True) if records and records.is_awaited else batch
             row += len(texts)
@@ -255,7 +260,8 @@ def _cut(texts: pa.Array, size: int) -> Iterator[slice]:
         start = end
 
 
-def _split_prose(texts: pa.Array) -> pa.Array:
+def split_prose(texts: pa.Array) -> pa.Array:
+    """Each text with a sentence on each line."""
     from lmstore.text.prose import split_sentences
 
     split = [

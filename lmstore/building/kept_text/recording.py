@@ -13,12 +13,8 @@ import pyarrow as pa
 
 from lmstore.building.kept_text.columns import columns_of
 from lmstore.building.kept_text.metadata import Metadata, path_parts
-from lmstore.building.kept_text.passages import (
-    as_given,
-    sentences_of_file,
-    sentences_of_rows,
-)
 from lmstore.building.kept_text.writing import PASSAGES, Documents
+from lmstore.io.passages import as_given, sentences_of_file, sentences_of_rows
 from lmstore.io.record_sources import IN_MEMORY
 from lmstore.io.sources import TextBatch, read_texts
 from lmstore.io.spool import read_spool, write_spool

@@ -1,4 +1,4 @@
-"""Cut a source into the passages that are kept, beside the texts that are counted."""
+"""The lines or sentences of a source as they were written, with their places in it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from lmstore.io.row_formats import joined_lines
-from lmstore.io.sources import TextBatch, split_lines
+from lmstore.io.sources import TextBatch, file_batches, split_prose
 from lmstore.runtime.arrays import Array, Bytes, offsets_of, string_parts, strings_from, strings_of
 from lmstore.runtime.compiling import at, helper, kernel
-from lmstore.text.prose import split_sentences, stream_sentences
+from lmstore.settings import Reading
 from lmstore.text.word_table import BYTE_KINDS
 
 
@@ -30,39 +30,32 @@ def as_given(batches: Iterator[TextBatch]) -> Iterator[Passages]:
 
 def sentences_of_rows(batches: Iterator[TextBatch]) -> Iterator[Passages]:
     for batch in batches:
-        split = [
-            split_sentences((text or "").replace("\r\n", "\n").replace("\r", "\n"))
-            for text in batch.texts.to_pylist()
-        ]
-        rows = np.repeat(np.arange(len(split)), [text.count("\n") + 1 for text in split])
-        sentences = strings_of(chain.from_iterable(text.split("\n") for text in split))
+        split = split_prose(batch.texts)
+        by_row = [(text or "").split("\n") for text in split.to_pylist()]
+        rows = np.repeat(np.arange(len(by_row)), [len(sentences) for sentences in by_row])
         data, bounds = string_parts(batch.texts)
-        texts, _, _ = _find_sentences(sentences, data, bounds[rows])
-        yield Passages(replace(batch, texts=strings_of(split)), texts, rows, batch.lines[rows])
+        texts, _, _ = _find_sentences(strings_of(chain.from_iterable(by_row)), data, bounds[rows])
+        yield Passages(replace(batch, texts=split), texts, rows, batch.lines[rows])
 
 
 def sentences_of_file(batches: Iterator[TextBatch]) -> Iterator[Passages]:
     first = next(batches)
     unmatched = bytearray()  # read, and not yet in a sentence
 
-    def blocks() -> Iterator[tuple[str, bool]]:
+    def blocks() -> Iterator[tuple[bytes, bool]]:
         for batch in chain([first], batches):
             block = bytes(joined_lines([batch.texts])) if len(batch.texts) else b""
             unmatched.extend(block)
-            yield block.decode(), False
+            yield block, False
 
-    row, line = 0, 1
-    for text, _ in stream_sentences(blocks(), first.source):
-        sentences, data = split_lines(text.encode()), np.frombuffer(bytes(unmatched), np.uint8)
-        rows = np.arange(len(sentences))
-        texts, starts, end = _find_sentences(sentences, data, np.zeros_like(rows))
+    line = 1
+    for batch in file_batches(blocks(), first.source, Reading(prose=True)):
+        rows, data = np.arange(len(batch.texts)), np.frombuffer(bytes(unmatched), np.uint8)
+        texts, starts, end = _find_sentences(batch.texts, data, np.zeros_like(rows))
         breaks = np.flatnonzero(data[:end] == ord("\n"))
-        lines = line + breaks.searchsorted(starts)
-        yield Passages(TextBatch(sentences, first.source, row), texts, rows, lines)
+        yield Passages(batch, texts, rows, line + breaks.searchsorted(starts))
         del unmatched[:end]
-        row, line = row + len(sentences), line + len(breaks)
-    if not row:
-        yield from as_given(iter([TextBatch(strings_of([]), first.source, 0)]))
+        line += len(breaks)
 
 
 def _find_sentences(
