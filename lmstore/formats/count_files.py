@@ -14,7 +14,7 @@ from lmstore.formats.count_lines import read_count_lines, whole_numbers
 from lmstore.io.dialects import HEADER_ROWS, starts_with_name
 from lmstore.io.files import display_name, peek, read_blocks
 from lmstore.io.record_sources import TableFile
-from lmstore.io.tables import table_format
+from lmstore.io.tables import is_total, table_format
 from lmstore.runtime.arrays import to_numpy
 from lmstore.settings import Reading
 from lmstore.text.symbols import ASCII_SPACE
@@ -24,7 +24,6 @@ log = logging.getLogger("lmstore")
 _BLOCK = 2**22
 _COUNT_NAMES = ("count", "counts", "match_count", "frequency", "freq")
 _NGRAM_NAMES = ("ngram", "ngrams", "n-gram", "n-grams", "word", "words")
-_TOTAL_NAMES = ("total", "totals", "grand total", "sum")
 _QUOTED = r'^"(?:[^"]|"")+"$'
 
 
@@ -144,4 +143,4 @@ def _without_total(tables: Iterator[pa.Table], name: str) -> Iterator[pa.Table]:
 
 
 def _is_total(row: pa.Table) -> bool:
-    return row["ngram"][0].as_py().strip(ASCII_SPACE + ":").lower() in _TOTAL_NAMES
+    return is_total(row["ngram"][0].as_py())

@@ -26,6 +26,7 @@ _FORMATS = {
     ".pq": "parquet",
 }
 _NUMBER = re.compile(r"[\s\d.,:/+%-]*(?:(?<=[\d.])[eE][+-]?\d+\s*)?")
+_TOTAL = re.compile(r"\s*(totals?|grand total|sum)[\s:]*", re.IGNORECASE)
 
 
 def table_format(path: Path) -> str | None:
@@ -39,6 +40,11 @@ def table_format(path: Path) -> str | None:
 def is_text(cell: object) -> bool:
     """False for numbers, dates and blanks, also where they are written as strings."""
     return isinstance(cell, str) and not _NUMBER.fullmatch(cell)
+
+
+def is_total(cell: object) -> bool:
+    """Whether it is what spreadsheets write beside the sum of a column."""
+    return isinstance(cell, str) and bool(_TOTAL.fullmatch(cell))
 
 
 def text_columns(table: pa.Table) -> dict[str, bool]:

@@ -1,8 +1,9 @@
 """Read n-best lists: JSON Lines, Moses format, or a table with a row per hypothesis."""
 
+import logging
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,8 +21,10 @@ from lmstore.io.files import (
 from lmstore.io.objects import looks_like_json
 from lmstore.io.record_sources import TableFile, read_records
 from lmstore.io.records import Record
-from lmstore.io.tables import table_format
+from lmstore.io.tables import is_total, table_format
 from lmstore.settings import PathLike, Reading
+
+log = logging.getLogger("lmstore")
 
 # A file or its lines, or several files or lists of lines.
 References: TypeAlias = PathLike | Iterable[Any]
@@ -84,7 +87,7 @@ def read_nbest(source: Any, references: References | None, encoding: str) -> Nbe
 def _from_records(records: Iterable[Record]) -> list[NbestList]:
     """A record is a whole list, with `hyps`, or one hypothesis, with the `id` of its list."""
     lists: dict[Any, NbestList] = {}
-    for number, row in enumerate(records):
+    for number, row in enumerate(_without_total(records)):
         is_whole = "hyps" in row
         if not is_whole and not (
             {"text", "score"} <= row.keys() and row.get("id") not in (None, "")
@@ -110,6 +113,24 @@ def _from_records(records: Iterable[Record]) -> list[NbestList]:
         if not one.texts:  # the system heard nothing
             one.add("", 0, row.where)
     return list(lists.values())
+
+
+def _without_total(records: Iterable[Record]) -> Iterator[Record]:
+    """A spreadsheet may end in a row of sums, which has its label in any column and no hypothesis."""
+    before = last = None
+    for row in records:
+        if last is not None:
+            yield last
+        before, last = last, row
+    if last is None:
+        return
+    list_id, text = last.get("id"), last.get("text")
+    has_no_id = list_id in (None, "") and any(map(is_total, last.values()))
+    is_labelled = is_total(list_id) and not text and before and before.get("id") != list_id
+    if "hyps" not in last and (has_no_id or is_labelled):
+        log.warning("%s: left out the row of totals.", last.where)
+    else:
+        yield last
 
 
 def _items(value: Any) -> Iterable[Any]:

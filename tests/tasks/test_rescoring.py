@@ -51,6 +51,25 @@ def test_frames_and_tables(example, tmp_path):
         assert set(lm.rescore(lists, lm_weight=0)["rank"]) == {1}
 
 
+@pytest.mark.parametrize(
+    ("ending", "ids"),
+    [
+        ("Total,,-3,", ["a"]),
+        ("Grand Total:,,,", ["a"]),
+        (",TOTAL,-3,", ["a"]),
+        (",,-3,Sum", ["a"]),
+        ("7,total,-3,", ["a", "7"]),
+        ("total,the sum,-3,", ["a", "total"]),
+        ("total,the sum,-3,\ntotal,,-4,", ["a", "total"]),
+    ],
+)
+def test_a_row_of_totals_is_no_list(example, tmp_path, caplog, ending, ids):
+    path = tmp_path / "lists.csv"
+    path.write_text(f"id,text,score,speaker\na,i like,-1,x\na,i lake,-2,x\n{ending}\n")
+    assert example.model().rescore(path).id.tolist() == ids
+    assert ("line 4: left out the row of totals" in caplog.text) == (ids == ["a"])
+
+
 def test_gibberish_and_silence_are_not_free(make):
     lm = make(["<unk> <unk>"] * 9 + ["a b"] * 3).model()
     hyps = [{"text": text, "score": 0} for text in ("qx zv", "", "a b")]
