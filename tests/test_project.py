@@ -4,6 +4,7 @@ import ast
 import graphlib
 import gzip
 import os
+import re
 import tomllib
 from pathlib import Path
 
@@ -63,6 +64,14 @@ def test_only_scoring_knows_of_the_index_and_of_the_choice():
 def test_the_wheel_lists_every_package():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     assert set(listed) == {".".join(path.parent.relative_to(ROOT).parts) for path in SOURCES}
+
+
+def test_unreleased_changes_have_a_new_version():
+    """Otherwise pip would take a wheel or a git URL for installed, and leave the release in place."""
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    headings = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)
+    assert version not in headings[1:]
+    assert headings[0] in ("Unreleased", version)
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
