@@ -27,14 +27,20 @@ KeepCase = Annotated[
 def ingest(
     files: o.Files,
     db: o.Db = o.STORE,
-    order: Annotated[int | None, Option(help="The longest n-grams, 1 to 20. By default 5.")] = None,
-    tokenizer: Annotated[str | None, Option(help=f"{_TOKENIZERS} By default words.")] = None,
+    order: Annotated[
+        int | None, Option(help="The length of the longest n-grams, 1 to 20. By default 5.")
+    ] = None,
+    tokenizer: Annotated[
+        str | None, Option(help=f"How text is split: {_TOKENIZERS} By default words.")
+    ] = None,
     keep_case: KeepCase = False,
     normalize: Normalize = None,
     prose: o.Prose = False,
     smoothing: o.Smoothing = None,
     param: o.Param = None,
-    min_count: Annotated[int | None, Option(help="Count rarer words as <unk>.")] = None,
+    min_count: Annotated[
+        int | None, Option(help="Count words that occur less often than this as <unk>.")
+    ] = None,
     max_vocab: Annotated[int | None, Option(help="Keep this many of the commonest words.")] = None,
     vocab: Annotated[Path | None, Option(help="Keep just the words that this file lists.")] = None,
     keep_text: Annotated[
@@ -43,7 +49,9 @@ def ingest(
     metadata: Annotated[
         Path | None,
         Option(
-            metavar="FILE", help="A table of columns for the files that its column source names."
+            metavar="FILE",
+            help="With --keep-text, a table with a row per input file: its name in the column source, "
+            "and any others, such as year.",
         ),
     ] = None,
     column: o.Column = None,
@@ -101,7 +109,7 @@ def merge(
     db: o.Db = o.STORE,
     append: Annotated[
         bool,
-        Option("--append", help="Add to the store at --db. Implied if only one other is named."),
+        Option("--append", help="Add to the store at --db. Implied if only one STORE is given."),
     ] = False,
     replace: o.Replace = False,
     force: o.Force = False,
@@ -126,7 +134,7 @@ def mix(
     ] = None,
     test: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Text to report perplexities on, if not that of --tune."),
+        Option(metavar="FILE", help="Text to report perplexities on. By default, that of --tune."),
     ] = None,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",

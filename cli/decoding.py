@@ -33,32 +33,46 @@ def decode(
         Path | None, Option(metavar="FILE", help="A word or phrase to favour on each line.")
     ] = None,
     nbest: Annotated[
-        int | None, Option(metavar="N", help="Up to this many texts each, as rescore reads them.")
+        int | None,
+        Option(
+            metavar="N",
+            help="List up to this many texts per utterance, in the form that rescore reads.",
+        ),
     ] = None,
     words: Annotated[
         bool, Option("--words", help="A row per word, with its start and end frames.")
     ] = False,
     references: Annotated[
-        Path | None, Option(metavar="FILE", help="A table with id and ref. It serves --tune too.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="True transcripts, for error rates and --tune: a table with id and ref.",
+        ),
     ] = None,
     tune: Annotated[
         Path | None, Option(metavar="EMISSIONS", help="Utterances to fit the weights to.")
     ] = None,
     lm_weight: Annotated[
-        float | None, Option(help="The weight of the log10 probability. Untuned, 2.")
+        float | None, Option(help="The weight of the log10 probability. By default 2, or tuned.")
     ] = None,
-    length_weight: Annotated[float | None, Option(help="Added for each word. Untuned, 1.")] = None,
+    length_weight: Annotated[
+        float | None, Option(help="Added for each word. By default 1, or tuned.")
+    ] = None,
     oov_weight: Annotated[
-        float | None, Option(help="Added for each unknown word. Untuned, 0.")
+        float | None, Option(help="Added for each unknown word. By default 0, or tuned.")
     ] = None,
     hotword_weight: Annotated[
         float | None, Option(help="Added for each hot word or phrase. By default, 5.")
     ] = None,
     blank: Annotated[
-        str | None, Option(metavar="LABEL", help="The blank, if its name is not a usual one.")
+        str | None,
+        Option(metavar="LABEL", help="The CTC blank, if it is not <pad>, <blank> or the like."),
     ] = None,
     separator: Annotated[
-        str | None, Option(metavar="LABEL", help="The label between words, if not a usual one.")
+        str | None,
+        Option(
+            metavar="LABEL", help="The label between words, if it is not |, a space or the like."
+        ),
     ] = None,
     format: o.Format = "table",
 ) -> None:

@@ -16,11 +16,18 @@ from lmstore.results import Rows
 log = logging.getLogger("lmstore")
 
 Plain = Annotated[
-    bool, Option("--plain", help="Rank by the plain perplexity, as score and KenLM give it.")
+    bool,
+    Option(
+        "--plain",
+        help="Use the perplexity that score gives, with no penalty for repeats or unknown words.",
+    ),
 ]
 Against = Annotated[
     Path | None,
-    Option(metavar="STORE", help="Rank by the bits per byte saved over this store's model."),
+    Option(
+        metavar="STORE",
+        help="A model of general text. Rank by your model's bits per byte minus this one's.",
+    ),
 ]
 
 
@@ -39,9 +46,15 @@ def filter_(
     db: o.Db = o.STORE,
     model: o.ModelName = None,
     lookup: o.Lookup = "auto",
-    max_perplexity: Annotated[float | None, Option(help="Drop documents above this.")] = None,
-    min_perplexity: Annotated[float | None, Option(help="Drop documents below this.")] = None,
-    max_bits_per_byte: Annotated[float | None, Option(help="Drop costlier documents.")] = None,
+    max_perplexity: Annotated[
+        float | None, Option(help="Drop documents with a higher perplexity.")
+    ] = None,
+    min_perplexity: Annotated[
+        float | None, Option(help="Drop documents with a lower perplexity.")
+    ] = None,
+    max_bits_per_byte: Annotated[
+        float | None, Option(help="Drop documents that take more bits per byte.")
+    ] = None,
     max_oov_rate: Annotated[
         float | None, Option(help="Drop documents with a larger share of unknown tokens.")
     ] = None,
@@ -51,22 +64,31 @@ def filter_(
     min_tokens: Annotated[int | None, Option(help="Drop shorter documents.")] = None,
     max_tokens: Annotated[int | None, Option(help="Drop longer documents.")] = None,
     max_difference: Annotated[
-        float | None, Option(help="With --against, drop documents above this.")
+        float | None,
+        Option(help="With --against, drop documents with a larger difference in bits per byte."),
     ] = None,
-    percentile: Annotated[float | None, Option(help="Keep this percentage, the best.")] = None,
+    percentile: Annotated[
+        float | None, Option(help="Keep the best documents: this percentage of all, from 0 to 100.")
+    ] = None,
     label: Annotated[
-        bool, Option("--label", help="Add a label by thirds: head, middle or tail.")
+        bool,
+        Option("--label", help="Label the best third head, the next middle, and the worst tail."),
     ] = False,
     cuts: Annotated[
         str | None,
-        Option(metavar="A,B", help="Label by another run's head_up_to and middle_up_to."),
+        Option(
+            metavar="A,B",
+            help="Label head up to the perplexity A, middle up to B, and the rest tail.",
+        ),
     ] = None,
     plain: Plain = False,
     against: Against = None,
-    scores: Annotated[bool, Option(help="Add the perplexity and the signals as columns.")] = True,
+    scores: Annotated[
+        bool, Option(help="Add the columns perplexity, bits_per_byte, oov_rate and repetition.")
+    ] = True,
     source: Annotated[bool, Option("--source", help="Add a column with each row's file.")] = False,
     skip_bad_rows: Annotated[
-        bool, Option("--skip-bad-rows", help="Name and count rows that cannot be read, and go on.")
+        bool, Option("--skip-bad-rows", help="Report rows that cannot be read, and go on.")
     ] = False,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",

@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from typing import Any
 
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 _TYPE = re.compile(r" <(?:list\[)?(str|int|float|path)\b[^>]*>", re.IGNORECASE)
 _VALUES = {"str": " TEXT", "int": " N", "float": " NUMBER", "path": " PATH"}
@@ -19,10 +19,18 @@ class GroupedCommands(TyperGroup):
 
 
 class PlainCommand(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = (param for param in self.params if isinstance(param, TyperArgument))
+        return ["[OPTIONS]", *(_name(a) if a.required else f"[{_name(a)}]" for a in arguments)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        records = [row for param in self.get_params(ctx) if (row := param.get_help_record(ctx))]
-        for title, is_option in (("Arguments", False), ("Options", True)):
-            rows = [(_in_words(n), text) for n, text in records if n.startswith("-") == is_option]
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for param in self.get_params(ctx):
+            if record := param.get_help_record(ctx):
+                is_argument = isinstance(param, TyperArgument)
+                row = (_name(param) if is_argument else _in_words(record[0]), record[1])
+                sections["Arguments" if is_argument else "Options"].append(row)
+        for title, rows in sections.items():
             if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)
@@ -31,5 +39,9 @@ class PlainCommand(TyperCommand):
         formatter.write(f"\nExample:\n  {self.epilog}\n")
 
 
-def _in_words(name: str) -> str:
-    return _TYPE.sub(lambda found: _VALUES[found[1].lower()] if name[0] == "-" else "", name)
+def _name(argument: Any) -> str:
+    return str(argument.metavar or argument.name.upper())
+
+
+def _in_words(option: str) -> str:
+    return _TYPE.sub(lambda found: _VALUES[found[1].lower()], option)

@@ -41,20 +41,24 @@ def index(
     db: o.Db = o.STORE,
     model: o.ModelName = None,
     short_histories: Annotated[
-        bool, Option("--short-histories", help="Also the indexes for short histories.")
+        bool,
+        Option(
+            "--short-histories",
+            help="Also index histories of fewer than order - 1 words, as autocomplete needs.",
+        ),
     ] = False,
     memory: o.Memory = None,
     temp_dir: o.TempDir = None,
     format: o.Format = "table",
 ) -> None:
-    """Build the lookup index now."""
+    """Build the indexes for fast scoring and searching now, not at first need."""
     with lmstore.open(db) as store, progress_bar():
         path = store.index(model, short_histories=short_histories, memory=memory, temp_dir=temp_dir)
     show(Rows(["index", "bytes"], [(str(path), path.stat().st_size)]), format)
 
 
 def check(db: o.Db = o.STORE, format: o.Format = "table") -> None:
-    """Verify the store's invariants, and name what is wrong."""
+    """Verify that the store's counts and models are consistent."""
     with lmstore.open(db) as store, progress_bar():
         findings = store.check()
     show(Rows(["check", "ok", "problem"], [dataclasses.astuple(f) for f in findings]), format)
@@ -67,7 +71,11 @@ def check(db: o.Db = o.STORE, format: o.Format = "table") -> None:
 def export(
     file: Annotated[
         Path,
-        Argument(help="Where to write. .gz, .bz2, .xz and .zst compress. - is standard output."),
+        Argument(
+            help="A name that ends in .bin gets KenLM's format, .duckdb a store of this model alone, .tsv or "
+            ".parquet the counts, and any other ARPA. Add .gz, .bz2, .xz or .zst to compress. "
+            "- is standard output."
+        ),
     ],
     db: o.Db = o.STORE,
     model: o.ModelName = None,
@@ -75,6 +83,6 @@ def export(
     memory: o.Memory = None,
     temp_dir: o.TempDir = None,
 ) -> None:
-    """Write a model as ARPA, KenLM's .bin or a .duckdb of its own, or the counts as a table."""
+    """Write a model, or the n-gram counts, to a file."""
     with lmstore.open(db) as store, progress_bar(streams_results=str(file) == "-"):
         store.export(file, model=model, counts=counts, memory=memory, temp_dir=temp_dir)

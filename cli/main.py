@@ -39,7 +39,7 @@ _COMMANDS = {
         "tasks.fill": '"I had a letter from ___."',
         "tasks.generate": '"My sister" --seed 3',
     },
-    "Search the kept text": {
+    "Search a corpus that was ingested with --keep-text": {
         "searching.search": '"as * as a *" --top',
         "searching.collocates": "heart --window 3",
         "searching.overlap": "test.txt",

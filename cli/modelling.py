@@ -18,11 +18,14 @@ def fit(
     name: Name,
     db: o.Db = o.STORE,
     smoothing: o.Smoothing = None,
-    order: Annotated[int | None, Option(help="By default, the store's order.")] = None,
+    order: Annotated[int | None, Option(help="The model's order. By default, the store's.")] = None,
     param: o.Param = None,
     tune: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Held-out text for the free parameters and --adapt."),
+        Option(
+            metavar="FILE",
+            help="Held-out text to fit the method's parameters, and the weights of --adapt, to.",
+        ),
     ] = None,
     default: Default = False,
     column: o.Column = None,
@@ -32,7 +35,10 @@ def fit(
     temp_dir: o.TempDir = None,
     format: o.Format = "table",
 ) -> None:
-    """Estimate a model from the counts. With no method, refit one from smoothing_parameters."""
+    """Estimate a model from the counts.
+
+    Without --smoothing, an existing model is fitted again with its rows in smoothing_parameters.
+    """
     with lmstore.open(db) as store:
         with progress_bar():
             store.fit(name, smoothing, **o.keywords(store.fit, locals(), param=o.parameters(param)))

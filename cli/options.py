@@ -20,7 +20,8 @@ ModelName = Annotated[
     str | None, Option("--model", metavar="NAME", help="The model, if not the default one.")
 ]
 Lookup = Annotated[
-    Literal["auto", "sql", "index"], Option("--lookup", help="Force one way to look n-grams up.")
+    Literal["auto", "sql", "index"],
+    Option("--lookup", help="Look n-grams up by SQL or in the index. Both give the same values."),
 ]
 
 Files = Annotated[
@@ -47,7 +48,8 @@ TableOutput = Annotated[
     ),
 ]
 Adapt = Annotated[
-    bool, Option("--adapt", help="Mix the model with caches of the document read so far.")
+    bool,
+    Option("--adapt", help="Raise the probability of n-grams that the document has already used."),
 ]
 
 Memory = Annotated[
@@ -66,18 +68,23 @@ TempDir = Annotated[
     ),
 ]
 Replace = Annotated[
-    bool, Option("--replace", help="Overwrite the store if there is one. Your own tables stay.")
+    bool,
+    Option(
+        "--replace", help="Overwrite the store if there is one. Tables that you added to it stay."
+    ),
 ]
 Counts = Annotated[
     bool, Option("--counts", help="N-gram counts, not ARPA. Implied by .tsv and .parquet.")
 ]
-Force = Annotated[bool, Option("--force", help="Count content that the store has counted before.")]
+Force = Annotated[
+    bool, Option("--force", help="Count a text even if the store has counted it before.")
+]
 Smoothing = Annotated[
     str | None,
     Option(
         "--smoothing",
         metavar="METHOD",
-        help="mle, laplace, add-k, jelinek-mercer, witten-bell, absolute, katz, "
+        help="The method: mle, laplace, add-k, jelinek-mercer, witten-bell, absolute, katz, "
         "kneser-ney, modified-kneser-ney (the default) or stupid-backoff.",
     ),
 ]

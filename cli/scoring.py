@@ -45,14 +45,14 @@ def query(
 
 
 def bigrams(
-    words: Annotated[str, Argument(help="The words of the rows and the columns.")],
+    words: Annotated[str, Argument(help="The words that label the rows and the columns.")],
     db: o.Db = o.STORE,
     model: o.ModelName = None,
     lookup: o.Lookup = "auto",
     counts: Annotated[bool, Option("--counts", help="Show counts, not probabilities.")] = False,
     format: o.Format = "table",
 ) -> None:
-    """Tabulate each word's probability after each other, zeros included."""
+    """Print the table of bigram probabilities for some words."""
     with lmstore.open(db) as store:
         show(store.model(model, lookup=lookup).bigrams_rows(words, counts=counts), format)
 
@@ -109,7 +109,7 @@ def surprisal(
         list[str] | None,
         Option(
             metavar="COLUMN",
-            help="Rows are words or regions, and those that agree in this column form a sentence.",
+            help="For a table with a row per word or region: the column that identifies the sentence.",
         ),
     ] = None,
     entropy: Annotated[
@@ -120,7 +120,7 @@ def surprisal(
     encoding: o.Encoding = "utf-8",
     format: o.Format = "table",
 ) -> None:
-    """Give the surprisal in bits of each word as written, or of each region."""
+    """Give the surprisal of each word or region, in bits."""
     with lmstore.open(db) as store, progress_bar():
         lm = store.model(model, lookup=lookup)
         given = o.keywords(lm.surprisal, locals(), by=by or ())

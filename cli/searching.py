@@ -15,7 +15,7 @@ Where = Annotated[
 Limit = Annotated[int, Option(min=1, help="The most rows to list.")]
 IgnorePunctuation = Annotated[
     bool,
-    Option("--ignore-punctuation", help="See only words: no punctuation, case or line breaks."),
+    Option("--ignore-punctuation", help="Ignore punctuation, case and line breaks."),
 ]
 
 
@@ -26,7 +26,10 @@ def search(
     context: Annotated[int, Option(min=0, help="How many tokens to show on each side.")] = 6,
     where: Where = None,
     by: Annotated[
-        str | None, Option(metavar="COLUMN", help="List the frequency for each of its values.")
+        str | None,
+        Option(
+            metavar="COLUMN", help="List the frequency for each value of this column of documents."
+        ),
     ] = None,
     top: Annotated[
         bool, Option("--top", help="List the distinct matches, commonest first.")
@@ -59,14 +62,22 @@ def collocates(
 def overlap(
     files: o.Files,
     db: o.Db = o.STORE,
-    n: Annotated[int, Option("--n", "-n", min=1, help="The shortest run that covers words.")] = 13,
+    n: Annotated[
+        int,
+        Option(
+            "--n",
+            "-n",
+            min=1,
+            help="The column covered counts shared runs of at least this many words.",
+        ),
+    ] = 13,
     output: o.TableOutput = None,
     column: o.Column = None,
     encoding: o.Encoding = "utf-8",
     prose: o.Prose = False,
     format: o.Format = "table",
 ) -> None:
-    """Show what each line, or each row of a table, shares with the kept text."""
+    """Find the runs of words that texts share with the kept text."""
     with lmstore.open(db) as store, progress_bar(streams_results=True):
         given = o.keywords(store.overlap, locals())
         if output:

@@ -32,7 +32,10 @@ def next_(
     prefix: Annotated[str, Option(help="Only words that start with this.")] = "",
     unbounded: Annotated[
         bool,
-        Option("--unbounded", help="Count what follows the longest match in the kept text."),
+        Option(
+            "--unbounded",
+            help="Count what follows the longest suffix of the history that is in the kept text.",
+        ),
     ] = False,
     format: o.Format = "table",
 ) -> None:
@@ -50,11 +53,12 @@ def generate(
     seed: Annotated[int | None, Option(help="The same seed gives the same text.")] = None,
     count: Annotated[int, Option(min=1, help="How many sentences.")] = 1,
     temperature: Annotated[
-        float, Option(help="Below 1 is tamer, and 0 takes the likeliest word.")
+        float, Option(help="Below 1 favours likelier words, and 0 always takes the likeliest.")
     ] = 1.0,
     top_k: Annotated[int | None, Option(help="Draw from this many of the likeliest words.")] = None,
     top_p: Annotated[
-        float | None, Option(help="Draw from the likeliest words that hold this share.")
+        float | None,
+        Option(help="Draw from the likeliest words whose probabilities add up to this."),
     ] = None,
     max_tokens: Annotated[int, Option(help="Stop a sentence after this many new tokens.")] = 100,
     order: Annotated[
@@ -83,7 +87,7 @@ def fill(
         Option(
             "--k",
             "-k",
-            help="How many to list. By default all, but 10 words of the vocabulary in a table.",
+            help="How many to list. By default all, or 10 in a table without --choices.",
         ),
     ] = None,
     neural: Neural = None,
@@ -162,20 +166,22 @@ def rescore(
         list[Path] | None, Option(metavar="FILE", help="The references for --tune.")
     ] = None,
     lm_weight: Annotated[
-        float | None, Option(help="The weight of the log10 probability. Untuned, 0.5.")
+        float | None, Option(help="The weight of the log10 probability. By default 0.5, or tuned.")
     ] = None,
     length_weight: Annotated[
-        float | None, Option(help="Added for each word. Untuned, 0.5.")
+        float | None, Option(help="Added for each word. By default 0.5, or tuned.")
     ] = None,
     oov_weight: Annotated[
-        float | None, Option(help="Added for each unknown word. Untuned, 0.")
+        float | None, Option(help="Added for each unknown word. By default 0, or tuned.")
     ] = None,
     neural: Neural = None,
     neural_weight: Annotated[
-        float | None, Option(help="The weight of its log10 probability. Untuned, 0.5.")
+        float | None,
+        Option(help="The weight of the neural model's score. By default 0.5, or tuned."),
     ] = None,
     metric: Annotated[
-        Literal["wer", "bleu"] | None, Option(help="By default bleu for Moses lists, else wer.")
+        Literal["wer", "bleu"] | None,
+        Option(help="What to report and tune. By default bleu for Moses lists, else wer."),
     ] = None,
     encoding: o.Encoding = "utf-8",
     format: o.Format = "table",

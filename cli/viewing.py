@@ -19,7 +19,7 @@ log = logging.getLogger("lmstore")
 def plot(
     kind: Annotated[
         Literal["zipf", "counts", "perplexity", "histogram", "trend"],
-        Argument(help="What to draw."),
+        Argument(help="What to draw: zipf, counts, perplexity, histogram or trend."),
     ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
@@ -27,7 +27,8 @@ def plot(
     files: Annotated[
         list[str] | None,
         Argument(
-            metavar="FILE...", help="The text, for perplexity and histogram. For trend, patterns."
+            metavar="FILE...",
+            help="For perplexity and histogram, the texts. For trend, patterns as for search.",
         ),
     ] = None,
     db: o.Db = o.STORE,
@@ -41,7 +42,10 @@ def plot(
     plain: Plain = False,
     against: Against = None,
     by: Annotated[
-        str | None, Option(metavar="COLUMN", help="For trend, the documents' column to go by.")
+        str | None,
+        Option(
+            metavar="COLUMN", help="For trend, the column of documents on the x axis, such as year."
+        ),
     ] = None,
     where: Where = None,
     column: o.Column = None,

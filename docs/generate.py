@@ -22,6 +22,21 @@ and any other failure with 1. `--db` defaults to `LMSTORE_DB`, or else `lm.duckd
 significant digits. `jsonl` has full precision, with null for a number that is not finite.
 `lmstore --install-completion` sets up your shell's completion."""
 
+PYTHON_INTRO = """\
+A command and its method share a name, and options match keywords. The [commands](commands.md)
+explain each option.
+
+Most methods that give a table return a pandas DataFrame. `query`, `ngrams` and those that end in
+`_rows` skip the import of pandas, and return `Rows`: a named tuple of `columns`, the names, and
+`rows`, a list of tuples. Its `to_frame()` gives a DataFrame, and `to_dicts()` a list of dicts.
+
+| Call | Columns |
+|---|---|
+| `query("p(word \\| history)")`, `query("p(some words)")` | `prob`, `log10_prob` |
+| `query("p(* \\| history)")` | `word`, `prob`, likeliest first |
+| `query("count(some words)")` | `count` |
+| `ngrams("like to")` | `ngram`, `count`, commonest first |"""
+
 SCHEMA_INTRO = """\
 Everything here works from any DuckDB client, 1.4 or later, with no Python. Open the file read-only.
 The macros are several times faster on DuckDB 2. `_N` stands for each order from 1 to the store's.
@@ -59,7 +74,7 @@ def commands() -> Iterator[str]:
             )
             choices = (
                 re.findall(r"'([\w-]+)'", str(option.type_descriptor.annotation))
-                if "Literal" in str(option.type_descriptor.annotation)
+                if is_option and "Literal" in str(option.type_descriptor.annotation)
                 else []
             )
             meaning = (
@@ -87,13 +102,7 @@ def _entry(name: str, member: Any) -> str:
 
 
 def python() -> Iterator[str]:
-    yield (
-        f"# Python reference\n\n{NOTICE}\n\n"
-        "A command and its method share a name, and options match keywords. "
-        "The [commands](commands.md) explain each option.\n\n"
-        "`query`, `ngrams` and the methods that end in `_rows` return a small table that needs no "
-        "pandas: it has `columns` and `rows`, and `to_frame()` and `to_dicts()` convert it."
-    )
+    yield f"# Python reference\n\n{NOTICE}\n\n{PYTHON_INTRO}"
     exported = {name: getattr(lmstore, name) for name in lmstore.__all__}
     yield "## Functions"
     yield from (

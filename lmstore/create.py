@@ -54,8 +54,7 @@ def ingest(
 
     `source` is a path, Paths, a DataFrame or an iterable of texts. A new store has order 5, the
     `words` tokenizer (`whitespace` for lists of tokens) and modified Kneser-Ney unless told otherwise.
-    With `append`, the store's own
-    settings hold, and `force` counts content that it has counted before.
+    With `append`, the store's own settings hold, and `force` counts a text that it has counted before.
 
     `keep_text` keeps the corpus in the store, for `search` and the like. `metadata` is a table, or
     its path, with columns for each file that its column `source` names.

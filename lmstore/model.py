@@ -84,7 +84,7 @@ class Model(ModelTasks):
         return power_of_ten(self.log10_prob(word, history))
 
     def query(self, text: str, limit: int | None = None) -> Rows:
-        """Answer `p(word | history)`, `p(some words)`, `p(* | history)` or `count(some words)`."""
+        """`Store.query` for this model."""
         return query.answer(self.stored(), text, limit, count_in_text)
 
     def ngrams(self, prefix: str = "", n: int | None = None, k: int = 20) -> Rows:

@@ -13,6 +13,7 @@ COMMANDS = typer.main.get_command(make_app()).commands
 def test_help_has_no_python_types_and_an_example_that_parses(cli, name):
     page = cli(name, "--help").out
     assert not re.search(r"<(list|str|int|float|path)", page, re.IGNORECASE)
+    assert re.match(rf"Usage: lmstore {name} \[OPTIONS\]( \[?[A-Z]+(\.\.\.)?\]?)*\n", page)
     _, own_name, *arguments = shlex.split(page.split("Example:")[1])
     assert own_name == name
     assert COMMANDS[name].make_context(name, arguments).args == []
