@@ -1,5 +1,6 @@
 """The public `Store`."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -72,7 +73,7 @@ class Store(SearchableStore):
         return describe(self.snapshot)
 
     def query(self, text: str, *, model: str | None = None, limit: int | None = None) -> Rows:
-        """Answer `p(word | history)`, `p(some words)`, `p(* | history)` or `count(some words)`."""
+        """The `Rows` for `p(word | history)`, `p(some words)`, `p(* | history)` or `count(words)`."""
         return self.model(model).query(text, limit)
 
     def index(
@@ -181,9 +182,9 @@ class Store(SearchableStore):
         self,
         texts: Texts,
         *,
-        models: Sequence[str] | None = None,
-        others: Sequence["PathLike | Store | Model"] = (),
-        orders: Sequence[int] | None = None,
+        models: str | Sequence[str] | None = None,
+        others: "PathLike | Store | Model | Sequence[PathLike | Store | Model]" = (),
+        orders: int | Sequence[int] | None = None,
         task: str = "perplexity",
         adapt: bool = False,
         column: str | None = None,
@@ -198,6 +199,9 @@ class Store(SearchableStore):
         from lmstore.analysis.compare.ranking import rank_models
         from lmstore.neural.loading import is_neural, load
 
+        models = [models] if isinstance(models, str) else models
+        others = [others] if isinstance(others, str | os.PathLike | Store | Model) else others
+        orders = [orders] if isinstance(orders, int) else orders
         own = [self.stored((name, None)) for name in models or self.models]
         guests: list[tuple[str, Any]] = []
         with ExitStack() as stack:

@@ -10,7 +10,7 @@ import numpy as np
 from lmstore.corpus.matching import Matches, occurrences
 from lmstore.corpus.stream import Stream
 from lmstore.corpus.words import WORDS, is_word
-from lmstore.errors import UsageError
+from lmstore.errors import QueryError, UsageError
 from lmstore.runtime.arrays import Array, to_numpy, to_table
 from lmstore.runtime.sql import Definitions, quote_name
 from lmstore.runtime.workspace import Workspace
@@ -70,12 +70,15 @@ class KeptText:
             starts = starts[chosen[stream.documents_at(starts)]]
         return Matches(stream, pattern, starts, chosen)
 
+    def _columns(self) -> list[str]:
+        return [row[0] for row in self.snapshot.rows("DESCRIBE _lm_documents")]
+
     def column(self, name: str) -> str:
         """The column of `documents`, as that view spells it."""
-        known = [row[0] for row in self.snapshot.rows("DESCRIBE _lm_documents")]
+        known = self._columns()
         for column in known:
             if column.lower() == str(name).lower():
-                return str(column)
+                return column
         raise UsageError(
             f"The documents have no column {name!r:.80}. They have: {', '.join(known)[:500]}. "
             "`ingest --metadata` adds columns."
@@ -91,8 +94,14 @@ class KeptText:
             return None
         if isinstance(where, str):
             query = f"SELECT doc_id::BIGINT FROM documents WHERE (\n{where}\n)"
-            with run_query(self, query, None, {}) as result:
-                found = result.to_arrow_table()
+            try:
+                with run_query(self, query, None, {}) as result:
+                    found = result.to_arrow_table()
+            except QueryError as error:
+                raise QueryError(
+                    f"The condition {where!r:.80} failed: {str(error).splitlines()[0]} It is SQL, "
+                    f"with text in single quotes, on the columns {', '.join(self._columns())[:500]}."
+                ) from None
         else:
             tests = [f"{quote_name(self.column(name))}::VARCHAR = ?::VARCHAR" for name in where]
             query = f"SELECT doc_id FROM _lm_documents WHERE {' AND '.join(tests)}"

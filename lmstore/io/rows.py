@@ -31,6 +31,9 @@ from lmstore.settings import PathLike, Texts
 
 log = logging.getLogger("lmstore")
 
+# Plain text under one of these names would be a broken file, without the input's other columns.
+_OTHER_FORMATS = ".xlsx .xls .ods .arrow .feather .orc .avro .sqlite .db .pkl .zip .tar".split()
+
 
 class Annotated(NamedTuple):
     """A batch of input, the columns to add to it, and the rows to keep if not all."""
@@ -95,6 +98,11 @@ class RowWriter:
         self.texts = self.inputs or self.texts
         self._needs_columns, self._guard = needs_columns, for_spreadsheets
         self.targets = _mirrored(given, self.inputs, path) if self.folder else [path]
+        if not self.folder and path.suffix.lower() in _OTHER_FORMATS:
+            raise UsageError(
+                f"Cannot write {path}: lmstore makes no {path.suffix} files. Write to a file that "
+                "ends in .csv, .tsv, .jsonl or .parquet."
+            )
         for target in self.targets:
             if needs_columns and not table_format(target) and not is_device(target):
                 raise UsageError(

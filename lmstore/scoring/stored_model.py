@@ -61,7 +61,9 @@ class StoredModel:
 
     def tokens(self, text: Text, history: Sequence[str] = ()) -> list[str]:
         """The tokens of a text that follows the history. A list is tokens already."""
-        if isinstance(text, list | tuple) and all(isinstance(t, str) and t for t in text):
+        if isinstance(text, list | tuple):
+            if not all(isinstance(token, str) and token for token in text):
+                raise UsageError(f"Tokens must be strings that are not empty, unlike {text!r:.60}.")
             return [without_spaces(checked_text(token)) for token in text]
         if history and history[-1] != BOS:
             return self.tokenizer.split_after_word(checked_text(text))
@@ -89,9 +91,7 @@ class StoredModel:
 
 def checked_text(text: object) -> str:
     if not isinstance(text, str):
-        raise UsageError(
-            f"Expected a string, or a list of tokens that are not empty, but got {text!r:.60}."
-        )
+        raise UsageError(f"Expected a string, but got {text!r:.60}.")
     try:
         text.encode()
     except UnicodeError:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lmstore.errors import UsageError
 from lmstore.runtime.arrays import Floats
-from lmstore.scoring.stored_model import StoredModel
+from lmstore.scoring.stored_model import StoredModel, checked_text
 from lmstore.settings import check_order, check_positive
 from lmstore.tasks.prediction import best_positions
 from lmstore.text.symbols import BOS, EOS, EOS_ID
@@ -46,7 +46,7 @@ class Sampling:
 
 def generate(model: StoredModel, prompt: str, sampling: Sampling, rng: random.Random) -> str:
     """The prompt, continued to the end of its sentence."""
-    prompt = prompt.lstrip().removeprefix(BOS).lstrip()
+    prompt = checked_text(prompt).lstrip().removeprefix(BOS).lstrip()
     given = model.tokens(prompt)
     tokens = [BOS, *given]
     order = model.order if sampling.order is None else check_order(sampling.order, model.order)

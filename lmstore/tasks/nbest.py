@@ -92,7 +92,7 @@ def _from_records(records: Iterable[Record]) -> list[NbestList]:
         if not is_whole and not (
             {"text", "score"} <= row.keys() and row.get("id") not in (None, "")
         ):
-            filled = ", ".join(key for key, value in row.items() if value is not None)
+            filled = ", ".join(key for key, cell in row.items() if cell is not None and str(cell))
             raise InputError(
                 f"{row.where} has {filled or 'nothing'}. It needs hyps (a list of objects with "
                 "text and score), or id, text and score."

@@ -98,7 +98,7 @@ def test_bad_requests_are_refused(books, cats, cli, monkeypatch):
     }.items():
         outcome = cli("search", *arguments, "--db", books.path)
         assert (outcome.code, message in outcome.err) == (2, True), outcome.err
-    with pytest.raises(lmstore.QueryError, match="author"):
+    with pytest.raises(lmstore.QueryError, match=r"author.*on the columns doc_id, .*year"):
         books.search("dark", where="author = 'x'")
 
 

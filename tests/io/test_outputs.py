@@ -167,6 +167,13 @@ def test_a_folder_mirrors_the_inputs(cats, cli, tmp_path):
     assert "would destroy" in cli("filter", source, "--output", source, *options).err
 
 
+@pytest.mark.parametrize("name", ["kept.xlsx", "kept.Arrow", "kept.zip"])
+def test_plain_text_is_not_written_under_the_name_of_another_format(cats, tmp_path, name):
+    with pytest.raises(lmstore.UsageError, match="makes no"):
+        cats.model().filter(["a cat"], tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
 def test_labels_need_a_table(cats, tmp_path):
     with pytest.raises(lmstore.UsageError, match="no place for new columns"):
         cats.model().filter(["a cat"], tmp_path / "x.txt", label=True)

@@ -166,6 +166,17 @@ def test_tokens_join_into_readable_text(text):
         assert tokenizer.join(tokenizer.split(text)) == text
 
 
+def test_a_prompt_or_pattern_must_be_a_string(cats):
+    for call in (cats.model().generate, cats.count):
+        with pytest.raises(lmstore.UsageError, match=r"Expected a string, but got \['the'\]"):
+            call(["the"])
+
+
+def test_compare_takes_a_lone_model_store_or_order(cats, example):
+    lone = cats.compare(["the cat sat"], models="mle", others=str(example.path), orders=1)
+    assert sorted(lone.model) == ["lm.duckdb:default", "mle@1"]
+
+
 def test_compare_by_filling(example):
     questions = [
         {"text": "I like to ___ this word.", "choices": ["write", "river"], "answer": a}
