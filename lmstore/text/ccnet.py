@@ -4,6 +4,7 @@ It strips a text, lower-cases it, drops accents, turns each digit into 0 and som
 ASCII, and drops control characters. Line breaks are among those, so a text becomes one line.
 """
 
+import functools
 import unicodedata
 
 from lmstore.text.marks import with_sorted_marks
@@ -29,11 +30,33 @@ _TABLE = _Replacements({ord(old): new for new, olds in PUNCTUATION.items() for o
 _ASCII_BYTES = bytes(
     ord("0") if chr(code).isdigit() and code < 128 else code for code in range(256)
 )
-_ASCII_CONTROLS = bytes([*range(32), 127])
+_ASCII, _ASCII_CONTROLS = bytes(range(128)), bytes([*range(32), 127])
+# Where so few characters change, `bytes.replace` for each is quicker than one `str.translate`.
+_FEW_CHANGES = 20
 
 
 def normalize(text: str) -> str:
     text = text.strip().lower()
-    if text.isascii():
-        return text.encode().translate(_ASCII_BYTES, _ASCII_CONTROLS).decode()
+    data = text.encode()
+    if len(data) > 1.25 * len(text):  # another script than Latin
+        return _decomposed(text)
+    others = () if text.isascii() else set(data.translate(None, _ASCII).decode())
+    changes = [change for change in map(_change_of, others) if change]
+    # A spacing mark stays, and NFD may move it past its neighbours.
+    if len(changes) > _FEW_CHANGES or any(moves for *_, moves in changes):
+        return _decomposed(text)
+    for old, new, _ in changes:
+        data = data.replace(old, new)
+    return data.translate(_ASCII_BYTES, _ASCII_CONTROLS).decode()
+
+
+def _decomposed(text: str) -> str:
     return unicodedata.normalize("NFD", with_sorted_marks(text)).translate(_TABLE)
+
+
+@functools.cache
+def _change_of(character: str) -> tuple[bytes, bytes, bool] | None:
+    """The character, what replaces it, and whether that may move. None if it stays as it is."""
+    new = _decomposed(character)
+    moves = any(map(unicodedata.combining, new))
+    return (character.encode(), new.encode(), moves) if moves or new != character else None

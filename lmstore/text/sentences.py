@@ -41,7 +41,7 @@ from lmstore.text.word_table import (
 # Python splits this many sooner than DuckDB compiles the pattern.
 _FEW_CHUNKS = 3000
 _LONG_CHUNK_BYTES = 1000
-_LINE_END = -1
+LINE_END = -1
 _SPACE_ID = len(SPECIAL_WORDS)
 NO_SPACE_ID = -1
 FIRST_SPELLING = len(SPECIAL_WORDS)
@@ -91,7 +91,7 @@ def number_tokens(texts: pa.Array, rules: Rules | None, space_token: str | None)
     """Tokenize a `large_string` array. Null texts and blank lines get no tokens."""
     if texts.null_count:
         texts = texts.fill_null("")
-    chunk_ids, text_ends, chunks = _distinct_chunks(texts)
+    chunk_ids, text_ends, chunks = distinct_chunks(texts)
     pieces, piece_offsets = (
         _split(chunks, *rules) if rules else (chunks, np.arange(len(chunks) + 1))
     )
@@ -109,7 +109,7 @@ def number_tokens(texts: pa.Array, rules: Rules | None, space_token: str | None)
     return Sentences(encoded.dictionary, ids[: offsets[-1]], offsets, made_from)
 
 
-def wrap_lines(encoded: Encoded, tokens: pa.Array, lines_per_text: list[int]) -> Sentences:
+def wrap_lines(encoded: Encoded, tokens: pa.Array, lines_per_text: Offsets) -> Sentences:
     """Sentences from lines that a library has split and numbered."""
     flat, lengths, others = encoded
     spellings = pa.concat_arrays([tokens, strings_of(others)])
@@ -125,19 +125,18 @@ def wrap_lines(encoded: Encoded, tokens: pa.Array, lines_per_text: list[int]) ->
     markers = np.tile([BOS_ID, EOS_ID], len(ends) - 1)
     ids = np.insert(numbers.take(flat), edges, markers)
     line_starts = offsets_of(lengths + 2 * (lengths > 0))
-    return Sentences(
-        words.dictionary, ids, line_starts[offsets_of(np.array(lines_per_text, np.int64))]
-    )
+    return Sentences(words.dictionary, ids, line_starts[offsets_of(lines_per_text)])
 
 
 def number_chunks(texts: pa.Array) -> tuple[pa.Array, Ids, Offsets]:
     """What lies between white space: the distinct chunks, all of them as ids, and each text's share."""
-    ids, text_ends, chunks = _distinct_chunks(texts)
-    is_chunk = ids != _LINE_END
+    ids, text_ends, chunks = distinct_chunks(texts)
+    is_chunk = ids != LINE_END
     return chunks, ids[is_chunk], np.diff(offsets_of(is_chunk)[text_ends], prepend=0)
 
 
-def _distinct_chunks(texts: pa.Array) -> tuple[Ids, Offsets, pa.Array]:
+def distinct_chunks(texts: pa.Array) -> tuple[Ids, Offsets, pa.Array]:
+    """All chunks as ids, with LINE_END after each line; where each text's end; the distinct ones."""
     data, bounds = string_parts(texts)
     data, bounds = data[bounds[0] : bounds[-1]], bounds - bounds[0]
     chunk_ids = np.empty(len(data) + len(texts), np.int32)
@@ -186,7 +185,7 @@ def _intern(
         while position < limit:
             kind = BYTE_KINDS[data[position]]
             if kind != WORD_BYTE:
-                chunk_ids[written] = _LINE_END
+                chunk_ids[written] = LINE_END
                 written += 1 if kind == LINE_BYTE else 0
                 position += 1
                 continue
@@ -204,7 +203,7 @@ def _intern(
             chunk_ids[written] = chunk
             written += 1
             position = end
-        chunk_ids[written] = _LINE_END
+        chunk_ids[written] = LINE_END
         written += 1
         text_ends[text] = written
     return distinct
@@ -224,7 +223,7 @@ def _assemble(
     start, end, text = 0, 1, 0
     for i in range(len(chunk_ids)):
         chunk = chunk_ids[i]
-        if chunk == _LINE_END:
+        if chunk == LINE_END:
             start = close_sentence(ids, start, end, space_id)
             end = start + 1
             if i + 1 == text_ends[text]:

@@ -34,6 +34,11 @@ def new_table(words: int) -> Table:
 
 
 @helper
+def extend_key(key: np.uint64, byte: int) -> np.uint64:
+    return key * _BASE + np.uint64(byte)
+
+
+@helper
 def scan_word(data: Bytes, start: int, limit: int) -> tuple[int, np.uint64]:
     """The end and the key of the chunk that begins at `start`."""
     key = np.uint64(0)
@@ -42,7 +47,7 @@ def scan_word(data: Bytes, start: int, limit: int) -> tuple[int, np.uint64]:
         byte = data[at(end)]
         if BYTE_KINDS[byte] != WORD_BYTE:
             break
-        key = key * _BASE + np.uint64(byte)
+        key = extend_key(key, byte)
         end += 1
     return end, key
 

@@ -200,13 +200,17 @@ def plain_ccnet(text):
     )
 )
 def test_ccnet_equals_its_plain_steps(text):
-    assert ccnet.normalize(text) == plain_ccnet(text)
+    for padded in (text, text + " mostly plain" * len(text)):
+        assert ccnet.normalize(padded) == plain_ccnet(padded)
 
 
 def test_ccnet_on_every_character():
     for start in range(0, 0x20000, 0x800):
         text = " ".join(map(chr, range(start, start + 0x800))) if start != 0xD800 else ""
         assert ccnet.normalize(text) == plain_ccnet(text)
+        some = [f"Mostly plain, {c} text" for c in text[::2]]
+        assert list(map(ccnet.normalize, some)) == list(map(plain_ccnet, some))
+    assert ccnet.normalize(moving := "plain " * 9 + "a\u302e\u1b44") == plain_ccnet(moving) != moving
     assert ccnet.normalize(everything := "".join(map(chr, range(128)))) == plain_ccnet(everything)
 
 
