@@ -146,15 +146,19 @@ class Model(ModelTasks):
         A Series or DataFrame keeps its index. A file has a row per line or record. A Spark
         DataFrame is scored on its executors, and comes back with these columns added.
         """
-        import pyarrow as pa
-
-        score = partial(self.score_batches, signals=signals, adapt=adapt, prose=prose)
         if is_spark_frame(texts):
             from lmstore.spark.scoring import score_frame
 
+            score = partial(self.score_batches, signals=signals, adapt=adapt, prose=prose)
             return score_frame(texts, column, self.stored, score, signals)  # type: ignore[no-any-return]
-        batches = score(texts, column=column, encoding=encoding)
-        return _with_index_of(texts, pa.concat_tables(batches).to_pandas())
+        from lmstore.runtime.frames import frame_of
+        from lmstore.scoring.batches import joined
+        from lmstore.scoring.signals import text_scorer
+
+        model = self.stored()
+        scores_of = text_scorer(model, signals, tokens=False)
+        scored = model.scored(texts, Reading(column, encoding, prose), adapt, spelled=signals)
+        return _with_index_of(texts, frame_of(joined(list(map(scores_of, scored)))))
 
     def score_tokens(
         self,
@@ -189,13 +193,15 @@ class Model(ModelTasks):
         prose: bool = False,
     ) -> Iterator["pa.Table"]:
         """The rows of `score`, or of `score_tokens`, as a stream of Arrow tables."""
-        from lmstore.scoring.batches import token_scores
+        from lmstore.scoring.batches import as_table, token_scores
         from lmstore.scoring.signals import text_scorer
 
         model, row = self.stored(), 0
         scores_of = text_scorer(model, signals, tokens)
-        for scored in model.scored(texts, Reading(column, encoding, prose), adapt):
-            yield token_scores(scored, row) if tokens else scores_of(scored)
+        for scored in model.scored(
+            texts, Reading(column, encoding, prose), adapt, tokens or signals
+        ):
+            yield token_scores(scored, row) if tokens else as_table(scores_of(scored))
             row += len(scored.batch.texts)
 
     def write_scores(
@@ -222,7 +228,7 @@ class Model(ModelTasks):
         writer = RowWriter(
             texts, output, self.store.path, needs_columns=True, for_spreadsheets=True
         )
-        scored = model.scored(writer.texts, reading, adapt)
+        scored = model.scored(writer.texts, reading, adapt, spelled=tokens or signals)
         writer.write(annotated_scores(scored, text_scorer(model, signals, tokens), tokens))
 
     def surprisal(
@@ -281,7 +287,7 @@ class Model(ModelTasks):
 
         model = self.stored()
         model.entry.require_probabilities("give a perplexity")
-        return pool(model.scored(texts, Reading(column, encoding, prose), adapt))
+        return pool(model.scored(texts, Reading(column, encoding, prose), adapt, spelled=False))
 
     def as_kenlm(self) -> "KenlmModel":
         """This model as a `lmstore.kenlm.Model`, which has the interface of `kenlm.Model`."""

@@ -51,8 +51,12 @@ class TextBatch:
     # The texts came as lists of tokens, and are joined by spaces.
     is_tokenized: bool = False
 
+    def splitter(self, tokenizer: Tokenizer) -> Tokenizer:
+        """What splits these texts, given the store's tokenizer."""
+        return Whitespace() if self.is_tokenized else tokenizer
+
     def sentences(self, tokenizer: Tokenizer) -> Sentences:
-        return (Whitespace() if self.is_tokenized else tokenizer).sentences(self.texts)
+        return self.splitter(tokenizer).sentences(self.texts)
 
     @property
     def size(self) -> int:
@@ -252,10 +256,9 @@ def _batches(
 
 def _cut(texts: pa.Array, size: int) -> Iterator[slice]:
     """Slices of about `size` bytes."""
-    start = 0
+    start, (_, bounds) = 0, string_parts(texts)
     while start < len(texts):
-        _, bounds = string_parts(texts)
-        end = min(int(np.searchsorted(bounds, bounds[start] + size + size // 2)), len(texts))
+        end = min(int(bounds.searchsorted(bounds[start] + size + size // 2)), len(texts))
         yield slice(start, end)
         start = end
 

@@ -28,7 +28,7 @@ from lmstore.runtime.arrays import (
 from lmstore.runtime.threads import ordered_map
 from lmstore.runtime.workspace import Column, Workspace
 from lmstore.settings import MAX_ORDER
-from lmstore.text.sentences import number_chunks
+from lmstore.text.chunks import number_chunks
 from lmstore.text.symbols import BOS_ID, EOS_ID, SPECIAL_WORDS
 
 log = logging.getLogger("lmstore")

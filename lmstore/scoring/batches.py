@@ -33,6 +33,9 @@ from lmstore.text.sentences import Sentences
 from lmstore.text.symbols import BOS_ID, EOS_ID, UNK_ID
 from lmstore.text.tokenizers import Tokenizer
 
+# By name, a value per text. NaN stands for none.
+Columns = dict[str, Array]
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -61,8 +64,9 @@ class Totals:
 
 
 def score_batches(
-    batches: Iterable[TextBatch], tokenizer: Tokenizer, lookup: Lookup
+    batches: Iterable[TextBatch], tokenizer: Tokenizer, lookup: Lookup, spelled: bool = True
 ) -> Iterator[Scored]:
+    """Unless `spelled`, the sentences may have `<unk>` in place of each unknown word."""
     batches = iter(batches)
     for first in batches:
         chosen, rest = lookup.prepared_for(first.size // BYTES_PER_TOKEN), chain([first], batches)
@@ -70,11 +74,13 @@ def score_batches(
             taken = take_batches(rest, chosen.batch_bytes, promptly=True)
             yield from score_together(taken, tokenizer, chosen)
         else:
-            score = partial(_score_one, tokenizer=tokenizer, lookup=chosen)
+            score = partial(_score_one, tokenizer=tokenizer, lookup=chosen, spelled=spelled)
             yield from ordered_map(score, rest, is_awaited=lambda batch: batch.is_awaited)
 
 
-def _score_one(batch: TextBatch, tokenizer: Tokenizer, lookup: Lookup) -> Scored:
+def _score_one(batch: TextBatch, tokenizer: Tokenizer, lookup: Lookup, spelled: bool) -> Scored:
+    if not spelled and (known := lookup.known_sentences(batch.texts, batch.splitter(tokenizer))):
+        return Scored(batch, known, known.ids, *lookup.walk(known.ids))
     return score_together([batch], tokenizer, lookup)[0]
 
 
@@ -135,15 +141,23 @@ def perplexities(log10_probs: Floats, tokens: Array) -> Floats:
         return np.power(10.0, -log10_probs / tokens)
 
 
-def text_scores(scored: Scored, entry: ModelEntry) -> pa.Table:
-    """A row per text."""
+def text_scores(scored: Scored, entry: ModelEntry) -> Columns:
     totals = totals_of(scored)
     log10_probs = np.where(totals.tokens > 0, totals.log10_prob, np.nan)
     per_token = perplexities(log10_probs, totals.tokens)
     if entry.is_score:
         per_token[:] = np.nan
-    columns = nullable(log10_probs), totals.tokens, totals.oovs, nullable(per_token)
-    return to_table(dict(zip(SCORE_COLUMNS, columns, strict=True)))
+    return dict(
+        zip(SCORE_COLUMNS, (log10_probs, totals.tokens, totals.oovs, per_token), strict=True)
+    )
+
+
+def as_table(columns: Columns) -> pa.Table:
+    return to_table({name: nullable(values) for name, values in columns.items()})
+
+
+def joined(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def token_scores(scored: Scored, first_row: int) -> pa.Table:
@@ -163,7 +177,7 @@ def token_scores(scored: Scored, first_row: int) -> pa.Table:
 
 
 def annotated_scores(
-    all_scored: Iterable[Scored], scores_of: Callable[[Scored], pa.Table], tokens: bool
+    all_scored: Iterable[Scored], scores_of: Callable[[Scored], Columns], tokens: bool
 ) -> Iterator[Annotated]:
     """The input's rows with the scores of their texts, or once for each token with its own."""
     first_row = 0
@@ -172,7 +186,7 @@ def annotated_scores(
             table = token_scores(scored, first_row)
             yield repeated_rows(scored.batch, to_numpy(table["row"]) - first_row, table)
         else:
-            yield Annotated(scored.batch, scores_of(scored))
+            yield Annotated(scored.batch, as_table(scores_of(scored)))
         first_row += len(scored.batch.texts)
 
 

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 from lmstore.storage.catalog import ModelEntry
 from lmstore.text.symbols import BOS, BOS_ID, BOUNDARY_ID, UNK_ID
-from lmstore.text.tokenizers import Whitespace
+from lmstore.text.tokenizers import Tokenizer, Whitespace
 
 # A single probability by SQL takes less time than importing these.
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from lmstore.runtime.arrays import Bytes, Floats, Ids
+    from lmstore.text.sentences import Sentences
 
 # The ids of the words that the next one is predicted from, as `Lookup.state_after` gives them.
 State = tuple[int, ...]
@@ -59,6 +60,10 @@ class Lookup(ABC):
     @abstractmethod
     def context(self, words: tuple[int, ...]) -> tuple[float, bool]:
         """A context's log10 backoff, and whether the model has longer n-grams that start with it."""
+
+    def known_sentences(self, texts: "pa.Array", tokenizer: Tokenizer) -> "Sentences | None":
+        """Sentences in the model's own ids, with `<unk>` for unknown words, if that is the quicker way."""
+        return None
 
     def backoffs(self, state: State) -> list[float]:
         """The log10 backoffs of the state's last word, of its last two words, and so on.

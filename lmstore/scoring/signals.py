@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from lmstore.errors import UsageError
 from lmstore.results import SIGNAL_COLUMNS
-from lmstore.runtime.arrays import Array, Bytes, Floats, Ids, nullable, owners_of, string_parts
+from lmstore.runtime.arrays import Array, Bytes, Floats, Ids, owners_of, string_parts
 from lmstore.runtime.compiling import at, kernel
-from lmstore.scoring.batches import Scored, perplexities, text_scores, totals_of
+from lmstore.scoring.batches import Columns, Scored, perplexities, text_scores, totals_of
 from lmstore.scoring.repeats import measure_words, repeated_tokens
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.scoring.unknown import (
@@ -109,7 +108,7 @@ def _sum_per_text(values: Array, scored: Scored) -> Floats:
     return np.bincount(owners_of(offsets), values, len(offsets) - 1)  # type: ignore[return-value]
 
 
-def text_scorer(model: StoredModel, signals: bool, tokens: bool) -> Callable[[Scored], pa.Table]:
+def text_scorer(model: StoredModel, signals: bool, tokens: bool) -> Callable[[Scored], Columns]:
     """What gives `score`'s row for each text."""
     if not signals:
         return partial(text_scores, entry=model.entry)
@@ -117,11 +116,9 @@ def text_scorer(model: StoredModel, signals: bool, tokens: bool) -> Callable[[Sc
         raise UsageError("--signals describes whole texts. Leave it out, or --tokens.")
     model.entry.require_probabilities("give bits per byte")
 
-    def with_signals(scored: Scored) -> pa.Table:
-        table, found = text_scores(scored, model.entry), vars(signals_of(model, scored))
-        for name in SIGNAL_COLUMNS:
-            table = table.append_column(name, nullable(found[name]))
-        return table
+    def with_signals(scored: Scored) -> Columns:
+        found = vars(signals_of(model, scored))
+        return text_scores(scored, model.entry) | {name: found[name] for name in SIGNAL_COLUMNS}
 
     return with_signals
 

@@ -14,10 +14,12 @@ from lmstore.io.token_lists import join_token_lists
 from lmstore.results import SCORE_COLUMNS
 from lmstore.runtime.arrays import nullable, to_numpy
 from lmstore.runtime.sql import as_temporary
-from lmstore.scoring.batches import score_batches, text_scores
+from lmstore.runtime.threads import available_threads
+from lmstore.scoring.batches import joined, score_batches, text_scores
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.storage.schema import Schema
 
+_LEAST_BYTES_PER_THREAD = 2**16
 _SCORES = f"STRUCT({', '.join(f'{name} {kind}' for name, kind in SCORE_COLUMNS.items())})"
 
 
@@ -60,9 +62,16 @@ def _score(model: StoredModel, texts: pa.Array, token_lists: pa.Array) -> pa.Arr
     """The macro passes texts or lists, and NULL for the other."""
     is_tokenized = token_lists.null_count < len(token_lists)
     texts = join_token_lists(token_lists) if is_tokenized else texts.cast(pa.large_string())
-    batch = TextBatch(texts, "the query", 0, is_tokenized=is_tokenized)
-    [scored] = score_batches([batch], model.tokenizer, model.lookup)
-    return text_scores(scored, model.entry).to_struct_array().combine_chunks()
+    # DuckDB gives a thread at least 122,880 rows, so on its own it would leave cores idle.
+    parts = min(texts.nbytes // _LEAST_BYTES_PER_THREAD + 1, available_threads())
+    rows = -(-len(texts) // parts)
+    batches = [
+        TextBatch(texts[first : first + rows], "the query", first, is_tokenized=is_tokenized)
+        for first in range(0, len(texts), rows)
+    ]
+    scored = score_batches(batches, model.tokenizer, model.lookup, spelled=False)
+    columns = joined([text_scores(part, model.entry) for part in scored])
+    return pa.StructArray.from_arrays(list(map(nullable, columns.values())), list(columns))
 
 
 def _prob(model: StoredModel, words: pa.Array, histories: pa.Array) -> pa.Array:

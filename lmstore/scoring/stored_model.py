@@ -75,12 +75,16 @@ class StoredModel:
             tokens = [word]
         return len(tokens) == 1 and self.lookup.word_id(tokens[0]) != UNK_ID
 
-    def scored(self, texts: Texts, reading: Reading, adapt: bool = False) -> Iterator["Scored"]:
+    def scored(
+        self, texts: Texts, reading: Reading, adapt: bool = False, spelled: bool = True
+    ) -> Iterator["Scored"]:
         from lmstore.io.sources import read_texts
         from lmstore.scoring.adapting import adapted
         from lmstore.scoring.batches import score_batches
 
-        scored = score_batches(read_texts(texts, reading), self.tokenizer, self.lookup)
+        scored = score_batches(
+            read_texts(texts, reading), self.tokenizer, self.lookup, spelled or adapt
+        )
         return adapted(scored, self.entry) if adapt else scored
 
     def word_ids(self, words: list[str]) -> "Ids":

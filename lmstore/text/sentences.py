@@ -1,6 +1,6 @@
 """Turn a batch of texts into sentences of numbered tokens.
 
-A chunk is what lies between white space. No token spans two, so only the distinct chunks are split.
+No token spans white space, so only the distinct chunks are split.
 """
 
 from collections.abc import Callable
@@ -11,11 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from lmstore.runtime.arrays import (
-    Bytes,
     Ids,
     offsets_of,
     string_parts,
-    strings_from,
     strings_of,
     to_arrow,
     to_numpy,
@@ -23,25 +21,17 @@ from lmstore.runtime.arrays import (
 )
 from lmstore.runtime.compiling import at, helper, kernel
 from lmstore.runtime.sql import scratch_database
+from lmstore.text.chunks import LINE_END, USUAL_CHUNKS, ChunkTable, distinct_chunks
 from lmstore.text.marks import with_sorted_marks
 from lmstore.text.symbols import BOS_ID, EOS_ID, SPECIAL_WORDS, UNK_ID
-from lmstore.text.word_table import (
-    BYTE_KINDS,
-    LINE_BYTE,
-    MISSING,
-    WORD_BYTE,
-    Offsets,
-    Table,
-    find_word,
-    new_table,
-    put_word,
-    scan_word,
-)
+from lmstore.text.word_table import Offsets
 
-# Python splits this many sooner than DuckDB compiles the pattern.
-_FEW_CHUNKS = 3000
+# Python splits chunks of so many bytes in all sooner than DuckDB compiles the pattern.
+_FEW_BYTES = 20_000
+_USUAL_BYTES = 2**21
+# NFC may double a text's length.
+_MOST_TOKENS_PER_BYTE = 2
 _LONG_CHUNK_BYTES = 1000
-LINE_END = -1
 _SPACE_ID = len(SPECIAL_WORDS)
 NO_SPACE_ID = -1
 FIRST_SPELLING = len(SPECIAL_WORDS)
@@ -92,21 +82,70 @@ def number_tokens(texts: pa.Array, rules: Rules | None, space_token: str | None)
     if texts.null_count:
         texts = texts.fill_null("")
     chunk_ids, text_ends, chunks = distinct_chunks(texts)
-    pieces, piece_offsets = (
-        _split(chunks, *rules) if rules else (chunks, np.arange(len(chunks) + 1))
-    )
+    pieces, piece_offsets = _split(chunks, rules)
     reserved = strings_of([*SPECIAL_WORDS, *(space_token or "")])
     encoded = pa.concat_arrays([reserved, pieces]).dictionary_encode()
     piece_ids = to_numpy(encoded.indices)[len(reserved) :].copy()
-
-    # A token takes a byte or more, or half as much after NFC. Pages never written cost nothing.
     _, bounds = string_parts(texts)
-    ids = np.empty(2 * len(chunk_ids) + 2 * int(bounds[-1] - bounds[0]) + 1, np.int32)
-    offsets = np.zeros(len(texts) + 1, np.int64)
     space_id = _SPACE_ID if space_token else NO_SPACE_ID
-    _assemble(chunk_ids, text_ends, piece_ids, piece_offsets, space_id, ids, offsets)
+    ids, offsets = _assembled(chunk_ids, text_ends, piece_ids, piece_offsets, space_id, bounds)
     made_from = Chunks(chunks, chunk_ids, text_ends, piece_ids, piece_offsets)
-    return Sentences(encoded.dictionary, ids[: offsets[-1]], offsets, made_from)
+    return Sentences(encoded.dictionary, ids, offsets, made_from)
+
+
+class KnownWords:
+    """Turns texts into sentences of a vocabulary's words, with `<unk>` for the others.
+
+    It remembers each chunk's ids from batch to batch, so small batches are as quick as large ones.
+    Only one thread may use it at a time.
+    """
+
+    def __init__(
+        self,
+        words: pa.Array,
+        word_ids: Callable[[pa.Array], Ids],
+        rules: Rules | None,
+        space_id: int,
+    ) -> None:
+        self._words, self._word_ids, self._rules, self._space_id = words, word_ids, rules, space_id
+        self._forget(USUAL_CHUNKS, _USUAL_BYTES)
+
+    def _forget(self, capacity: int, size: int) -> None:
+        self._table = ChunkTable(capacity, size)
+        self._piece_ids = np.empty(_MOST_TOKENS_PER_BYTE * size, np.int32)
+        self._piece_offsets = np.zeros(capacity + 1, np.int64)
+
+    def sentences(self, texts: pa.Array) -> Sentences:
+        data, bounds = string_parts(texts.fill_null("") if texts.null_count else texts)
+        first = self._table.count
+        while not (found := self._table.add(data, bounds)):
+            capacity = USUAL_CHUNKS if first else 4 * self._table.capacity
+            self._forget(capacity, max(int(bounds[-1] - bounds[0]), _USUAL_BYTES))
+            first = 0
+        if self._table.count > first:
+            pieces, offsets = _split(self._table.chunks(first), self._rules)
+            offsets += self._piece_offsets[first]
+            self._piece_ids[offsets[0] : offsets[-1]] = self._word_ids(pieces)
+            self._piece_offsets[first : self._table.count + 1] = offsets
+        pieces = self._piece_ids, self._piece_offsets
+        return Sentences(self._words, *_assembled(*found, *pieces, self._space_id, bounds))
+
+
+def _assembled(
+    chunk_ids: Ids,
+    text_ends: Offsets,
+    piece_ids: Ids,
+    piece_offsets: Offsets,
+    space_id: int,
+    bounds: Offsets,
+) -> tuple[Ids, Offsets]:
+    """The `ids` and `offsets` of the sentences. `bounds` are the texts' own, in bytes."""
+    # Pages that are never written cost nothing.
+    most_tokens = _MOST_TOKENS_PER_BYTE * int(bounds[-1] - bounds[0])
+    ids = np.empty(2 * len(chunk_ids) + most_tokens + 1, np.int32)
+    offsets = np.zeros(len(bounds), np.int64)
+    _assemble(chunk_ids, text_ends, piece_ids, piece_offsets, space_id, ids, offsets)
+    return ids[: offsets[-1]], offsets
 
 
 def wrap_lines(encoded: Encoded, tokens: pa.Array, lines_per_text: Offsets) -> Sentences:
@@ -128,37 +167,15 @@ def wrap_lines(encoded: Encoded, tokens: pa.Array, lines_per_text: Offsets) -> S
     return Sentences(words.dictionary, ids, line_starts[offsets_of(lines_per_text)])
 
 
-def number_chunks(texts: pa.Array) -> tuple[pa.Array, Ids, Offsets]:
-    """What lies between white space: the distinct chunks, all of them as ids, and each text's share."""
-    ids, text_ends, chunks = distinct_chunks(texts)
-    is_chunk = ids != LINE_END
-    return chunks, ids[is_chunk], np.diff(offsets_of(is_chunk)[text_ends], prepend=0)
-
-
-def distinct_chunks(texts: pa.Array) -> tuple[Ids, Offsets, pa.Array]:
-    """All chunks as ids, with LINE_END after each line; where each text's end; the distinct ones."""
-    data, bounds = string_parts(texts)
-    data, bounds = data[bounds[0] : bounds[-1]], bounds - bounds[0]
-    chunk_ids = np.empty(len(data) + len(texts), np.int32)
-    text_ends = np.empty(len(texts), np.int64)
-    blob = np.empty(len(data), np.uint8)
-    capacity, distinct = min(len(data) // 2, 2**17 - 2) + 1, MISSING
-    while distinct == MISSING:
-        offsets = np.zeros(capacity + 1, np.int64)
-        distinct = _intern(data, bounds, new_table(capacity), blob, offsets, chunk_ids, text_ends)
-        capacity *= 4
-    used = text_ends[-1] if len(texts) else 0
-    return chunk_ids[:used], text_ends, strings_from(blob, offsets[: distinct + 1])
-
-
-def _split(
-    chunks: pa.Array, split: Callable[[str], list[str]], sql: Callable[[str], str]
-) -> tuple[pa.Array, Offsets]:
+def _split(chunks: pa.Array, rules: Rules | None) -> tuple[pa.Array, Offsets]:
     """All the chunks' tokens, and where each chunk's begin."""
-    if len(chunks) <= _FEW_CHUNKS and all(map(str.isascii, few := chunks.to_pylist())):
-        tokens = list(map(split, few))
+    if not rules:
+        return chunks, np.arange(len(chunks) + 1)
+    (split, sql), sizes = rules, np.diff(string_parts(chunks)[1])
+    if sizes.sum() <= _FEW_BYTES:
+        tokens = list(map(split, chunks.to_pylist()))
         return strings_of(chain.from_iterable(tokens)), offsets_of(np.array(list(map(len, tokens))))
-    if (is_long := np.diff(string_parts(chunks)[1]) > _LONG_CHUNK_BYTES).any():
+    if (is_long := sizes > _LONG_CHUNK_BYTES).any():
         texts = zip(chunks.to_pylist(), is_long.tolist(), strict=True)
         chunks = strings_of(with_sorted_marks(text) if is_long else text for text, is_long in texts)
     found = scratch_database().table(
@@ -166,47 +183,6 @@ def _split(
     )
     lists = found.column(0).combine_chunks()
     return lists.values.cast(pa.large_string()), to_numpy(lists.offsets).astype(np.int64)
-
-
-@kernel
-def _intern(
-    data: Bytes,
-    bounds: Offsets,
-    table: Table,
-    blob: Bytes,
-    offsets: Offsets,
-    chunk_ids: Ids,
-    text_ends: Offsets,
-) -> int:
-    """Number the chunks. Returns how many differ, or MISSING if `offsets` has no room for them."""
-    distinct = written = 0
-    for text in range(len(text_ends)):
-        position, limit = int(bounds[text]), int(bounds[text + 1])
-        while position < limit:
-            kind = BYTE_KINDS[data[position]]
-            if kind != WORD_BYTE:
-                chunk_ids[written] = LINE_END
-                written += 1 if kind == LINE_BYTE else 0
-                position += 1
-                continue
-            end, key = scan_word(data, position, limit)
-            chunk, slot = find_word(table, blob, offsets, data, position, end, key)
-            if chunk == MISSING:
-                if distinct + 1 == len(offsets):
-                    return MISSING
-                chunk, length = distinct, end - position
-                put_word(table, slot, key, length, chunk)
-                for i in range(length):
-                    blob[offsets[chunk] + i] = data[position + i]
-                offsets[chunk + 1] = offsets[chunk] + length
-                distinct += 1
-            chunk_ids[written] = chunk
-            written += 1
-            position = end
-        chunk_ids[written] = LINE_END
-        written += 1
-        text_ends[text] = written
-    return distinct
 
 
 @kernel

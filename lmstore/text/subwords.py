@@ -69,7 +69,7 @@ def _load(tokenizer: "Subwords") -> _Library:
 
 @dataclass(frozen=True)
 class Subwords(Tokenizer):
-    yields_words = runs_in_sql = False
+    yields_words = runs_in_sql = works_by_chunk = False
 
     content: bytes = field(default=b"", repr=False)
     normalize: str | None = None

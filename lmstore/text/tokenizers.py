@@ -20,7 +20,7 @@ from lmstore.text.symbols import ASCII_SPACE, SPECIAL_WORDS
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from lmstore.text.sentences import Sentences
+    from lmstore.text.sentences import Rules, Sentences
 
 # A string, or the list of its tokens.
 Text = str | Sequence[str]
@@ -52,9 +52,11 @@ class Tokenizer(ABC):
     name: ClassVar[str]
     yields_words: ClassVar[bool] = True
     runs_in_sql: ClassVar[bool] = True
+    # Whether each chunk, which is what lies between white space, can be split on its own.
+    works_by_chunk: ClassVar[bool] = True
     # The token that stands for the white space between other tokens, if there is one.
     space_token: ClassVar[str | None] = None
-    # Whether what lies between white space may be anything other than one token, as it is.
+    # Whether a chunk may be anything other than one token, as it is.
     splits_chunks: ClassVar[bool] = True
 
     keep_case: bool = True
@@ -94,9 +96,11 @@ class Tokenizer(ABC):
         """Each line of a batch of texts as a sentence."""
         from lmstore.text.sentences import number_tokens
 
-        return number_tokens(
-            texts, (self.split, self.sql) if self.splits_chunks else None, self.space_token
-        )
+        return number_tokens(texts, self.rules, self.space_token)
+
+    @property
+    def rules(self) -> "Rules | None":
+        return (self.split, self.sql) if self.splits_chunks else None
 
     def spacer(self) -> Callable[[str], str] | None:
         """A quick function that puts spaces between the tokens of each line, if one is needed."""

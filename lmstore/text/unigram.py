@@ -15,7 +15,8 @@ import pyarrow as pa
 from lmstore.runtime.arrays import Array, Bytes, Ids, string_parts, strings_of
 from lmstore.runtime.compiling import at, helper, kernel
 from lmstore.runtime.extras import require
-from lmstore.text.sentences import LINE_END, Encoded, distinct_chunks
+from lmstore.text.chunks import LINE_END, distinct_chunks
+from lmstore.text.sentences import Encoded
 from lmstore.text.word_table import (
     MISSING,
     Offsets,

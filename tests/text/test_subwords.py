@@ -210,7 +210,9 @@ def test_ccnet_on_every_character():
         assert ccnet.normalize(text) == plain_ccnet(text)
         some = [f"Mostly plain, {c} text" for c in text[::2]]
         assert list(map(ccnet.normalize, some)) == list(map(plain_ccnet, some))
-    assert ccnet.normalize(moving := "plain " * 9 + "a\u302e\u1b44") == plain_ccnet(moving) != moving
+    assert (
+        ccnet.normalize(moving := "plain " * 9 + "a\u302e\u1b44") == plain_ccnet(moving) != moving
+    )
     assert ccnet.normalize(everything := "".join(map(chr, range(128)))) == plain_ccnet(everything)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pyarrow as pa
 
-from lmstore.runtime.arrays import Array, Bytes, Floats, Ids, string_parts, strings_of
+from lmstore.runtime.arrays import Array, Bytes, Floats, Ids, string_parts, strings_from, strings_of
 from lmstore.scoring.index import single, vocabulary_walk, walk
 from lmstore.scoring.index.layout import BACKOFF, CHILDREN, PROB, SLOT_CELLS
 from lmstore.scoring.lookup import Lookup, Row, State
 from lmstore.storage.catalog import ModelEntry
-from lmstore.text.sentences import NO_SPACE_ID
+from lmstore.text.sentences import NO_SPACE_ID, KnownWords, Sentences
 from lmstore.text.symbols import UNK_ID
 from lmstore.text.tokenizers import Tokenizer
 from lmstore.text.word_table import find_words
@@ -27,11 +27,31 @@ class IndexLookup(Lookup):
         self._model = sections["cells"], sections["bases"], sections["unseen"]
         self._vocabulary = sections["table"], sections["blob"], sections["offsets"]
         self._tokenizer = tokenizer
+        self._idle: dict[Tokenizer, list[KnownWords]] = {}
+
+    def known_sentences(self, texts: pa.Array, tokenizer: Tokenizer) -> Sentences | None:
+        if not tokenizer.works_by_chunk:
+            return None
+        # Each thread takes one for the time of its call.
+        idle = self._idle.setdefault(tokenizer, [])
+        try:
+            known = idle.pop()
+        except IndexError:
+            if (space_id := self._space_id(tokenizer)) == UNK_ID:
+                return None  # spaces could not be told from unknown characters
+            word_ids = functools.partial(_ids, self._vocabulary)
+            words = strings_from(*self._vocabulary[1:])
+            known = KnownWords(words, word_ids, tokenizer.rules, space_id)
+        sentences = known.sentences(texts)
+        idle.append(known)
+        return sentences
+
+    def _space_id(self, tokenizer: Tokenizer) -> int:
+        space = tokenizer.space_token
+        return int(self.word_ids(strings_of([space]))[0]) if space else NO_SPACE_ID
 
     def word_ids(self, words: pa.Array) -> Ids:
-        ids = np.empty(len(words), np.int32)
-        find_words(ids, *string_parts(words), *self._vocabulary)
-        return np.maximum(ids, UNK_ID, out=ids)
+        return _ids(self._vocabulary, words)
 
     def walk(self, ids: Ids) -> tuple[Floats, Bytes]:
         log10_probs, lengths = np.empty(len(ids)), np.empty(len(ids), np.uint8)
@@ -122,17 +142,19 @@ class IndexLookup(Lookup):
 
     @functools.cached_property
     def score_sentence(self) -> Callable[[str], float]:
-        score, spaced, space = (
-            self._score_text,
-            self._tokenizer.spacer(),
-            self._tokenizer.space_token,
-        )
+        score, spaced = self._score_text, self._tokenizer.spacer()
         cells, bases, unseen = self._model
         table, blob, offsets = self._vocabulary
-        space_id = (space and int(self.word_ids(strings_of([space]))[0])) or NO_SPACE_ID
+        space_id = self._space_id(self._tokenizer) or NO_SPACE_ID
 
         def score_sentence(text: str) -> float:
             data = (spaced(text) if spaced else text).encode()
             return score(data, space_id, _AS_SENTENCES, cells, bases, unseen, table, blob, offsets)
 
         return score_sentence
+
+
+def _ids(vocabulary: tuple[Array, Array, Array], words: pa.Array) -> Ids:
+    ids = np.empty(len(words), np.int32)
+    find_words(ids, *string_parts(words), *vocabulary)
+    return np.maximum(ids, UNK_ID, out=ids)
