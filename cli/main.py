@@ -14,6 +14,7 @@ import typer
 
 from lmstore.cli.help import GroupedCommands, PlainCommand
 from lmstore.errors import LmstoreError, UsageError
+from lmstore.runtime.sql import start_instances
 
 # By group: each command's module and function, with an example of its arguments.
 _COMMANDS = {
@@ -60,6 +61,7 @@ _COMMANDS = {
         "viewing.serve": "--port 8080",
     },
 }
+_WRITING = {"ingest", "import", "merge", "mix", "fit", "prune", "drop"}
 
 
 def _print_version(wanted: bool) -> None:
@@ -114,10 +116,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.unraisablehook = _repeat_interrupt
     # Collecting garbage among the libraries' objects, at start and exit, is a sixth of a query.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     atexit.register(gc.freeze)
     # NumPy's and SciPy's idle threads would spin for a tenth of a second each.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A write reads the old store, fills a draft, runs formulas, and reads the new store.
+    start_instances(4 if {*sys.argv[1:2]} & _WRITING else 1)
     run(sys.argv[1:])
 
 

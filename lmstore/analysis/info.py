@@ -43,9 +43,9 @@ class Info:
 
 def describe(snapshot: Snapshot) -> Info:
     catalog = snapshot.catalog
-    [(sentences, tokens, sources)] = snapshot.rows(
-        f"SELECT (SELECT count FROM vocabulary WHERE word_id = {BOS_ID}), "
-        f"(SELECT count FROM {snapshot.schema.prefix}tokens), (SELECT count(*) FROM _lm_sources)"
+    [(sentences, tokens, sources)] = snapshot.table_rows(
+        f"SELECT sum(count) FILTER (word_id = {BOS_ID}), sum(count) FILTER (word_id <> {BOS_ID}), "
+        "(SELECT count(*) FROM _lm_sources) FROM vocabulary"
     )
     return Info(
         bytes=snapshot.size,
@@ -67,7 +67,7 @@ def describe(snapshot: Snapshot) -> Info:
 
 
 def _describe_model(snapshot: Snapshot, entry: ModelEntry) -> ModelInfo:
-    parameters = snapshot.rows(
+    parameters = snapshot.table_rows(
         "SELECT name, list(value ORDER BY n) FROM smoothing_parameters WHERE model = ? "
         "GROUP BY name ORDER BY name",
         [entry.model],

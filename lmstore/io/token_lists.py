@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lmstore.errors import UsageError
 from lmstore.runtime.arrays import strings_of
@@ -33,6 +32,8 @@ def peek_for_token_lists(texts: Texts) -> tuple[Texts, bool]:
 
 def join_token_lists(values: Any) -> pa.Array:
     """Each list as one text with a space between its tokens."""
+    import pyarrow.compute as pc
+
     kind = pa.large_list(pa.large_string())
     try:
         if not isinstance(values, pa.Array | pa.ChunkedArray):

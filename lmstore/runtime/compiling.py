@@ -1,16 +1,18 @@
 """Kernels: loops over arrays, interpreted for small work and compiled by Numba for the rest.
 
-Loading Numba takes most of a second, so a process interprets its kernels until it has given them
+Loading Numba takes a third of a second, so a process interprets its kernels until it has given them
 `INTERPRETED_ELEMENTS` in all. A kernel must mean the same both ways: widen array elements with
 `np.int64` before arithmetic that could overflow them. `LMSTORE_JIT=always` or `never` forces one way.
 """
 
+import copy
 import functools
 import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -34,10 +36,10 @@ def helper(function: F) -> F:
     return function
 
 
-@helper
 def at(position: Any) -> Any:
-    """A position that is not negative. Indexing with it skips Numba's check for that."""
-    return np.uint64(position)
+    """A position that is not negative. Compiled, it is unsigned, so that indexing checks nothing."""
+    assert position >= 0
+    return position
 
 
 def prefetch(array: Any, position: Any) -> None:
@@ -80,7 +82,7 @@ class Kernel(Generic[P, R]):
         import numba
 
         with _lock:
-            _register_prefetch()
+            _register_primitives()
             while _unregistered_helpers:
                 register = numba.extending.register_jitable(forceinline=True, error_model="numpy")
                 register(_unregistered_helpers.pop())
@@ -95,9 +97,30 @@ class Kernel(Generic[P, R]):
         self._function.__qualname__ += "_" + hashlib.sha256(b"".join(made_from)).hexdigest()[:16]
         options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": self._allocates}
         try:
-            return numba.njit(cache=True, **options)(self._function)
+            dispatcher = numba.njit(cache=True, **options)(self._function)
         except RuntimeError:  # no writable folder for the cache
             return numba.njit(**options)(self._function)
+        with suppress(AttributeError, ImportError):  # a Numba with other internals is only slower
+            _load_without_compiler(dispatcher._cache)  # noqa: SLF001
+        return dispatcher
+
+
+def _load_without_compiler(cache: Any) -> None:
+    """Before it reads its cache, Numba would set up its whole compiler and import SciPy.
+
+    That takes a third of a second, and cached code needs only the memory manager.
+    """
+    from numba.core.runtime import rtsys
+
+    load, initialize = cache.load_overload, rtsys.initialize
+
+    def load_overload(signature: Any, context: Any) -> Any:
+        initialize(context)
+        unrefreshed = copy.copy(context)
+        unrefreshed.refresh = lambda: None
+        return load(signature, unrefreshed)
+
+    cache.load_overload = load_overload
 
 
 def _ingredients(value: Any, namespace: dict[str, Any] | None = None) -> Iterator[bytes]:
@@ -129,7 +152,7 @@ def kernel_without_allocation(function: Callable[P, R]) -> Kernel[P, R]:
 
 
 @functools.cache
-def _register_prefetch() -> None:
+def _register_primitives() -> None:
     from llvmlite import ir
     from numba import extending, types
 
@@ -144,5 +167,8 @@ def _register_prefetch() -> None:
         builder.call(function, [address, for_reading, keep_cached, is_data])
         return context.get_dummy_value()
 
+    extending.overload(at, jit_options={"forceinline": True})(
+        lambda position: lambda position: np.uint64(position)  # noqa: PLW0108 (Numba needs a function)
+    )
     extending.type_callable(prefetch)(lambda context: lambda array, position: types.void)
     extending.lower_builtin(prefetch, types.Array, types.Integer)(generate)

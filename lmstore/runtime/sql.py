@@ -5,7 +5,9 @@ import logging
 import os
 import re
 import threading
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +27,8 @@ Definitions = Mapping[str, str]
 
 _STRING_OR_COMMENT = re.compile("'[^']*'|--.*")
 _CREATE = re.compile(r"^CREATE (VIEW|MACRO) (\w+)(.*?;)$", re.MULTILINE | re.DOTALL)
+
+_started: deque[Future[Connection]] = deque()
 
 
 def quote_name(name: str) -> str:
@@ -147,4 +151,29 @@ def scratch_database() -> Database:
 @functools.cache
 def _scratch_database(process: int) -> Database:
     """One per process, because a connection does not survive a fork."""
-    return Database(duckdb.connect(config={"threads": 1, "temp_directory": ""}))
+    return Database(new_instance(threads=1, temp_directory=""))
+
+
+def new_instance(**settings: object) -> Connection:
+    """An empty DuckDB instance with these settings."""
+    try:
+        connection = _started.popleft().result()
+    except IndexError:
+        connection = _start()
+    changes = (f"SET GLOBAL {name} = {quote_text(value)}" for name, value in settings.items())
+    return connection.execute("; ".join(changes))
+
+
+def start_instances(count: int) -> None:
+    """Start so many for `new_instance` on another core. Each takes as long as importing a library."""
+    pool = ThreadPoolExecutor(1)
+    _started.extend(pool.submit(_start) for _ in range(count))
+    pool.shutdown(wait=False)
+
+
+def _start() -> Connection:
+    config: dict[str, Any] = {
+        "python_enable_replacements": False,
+        "autoinstall_known_extensions": False,
+    }
+    return duckdb.connect(config=config).execute("SET enable_progress_bar = false")

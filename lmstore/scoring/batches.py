@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from lmstore.errors import InputError
-from lmstore.io.rows import Annotated, repeated_rows
 from lmstore.io.sources import TextBatch, take_batches
 from lmstore.results import SCORE_COLUMNS, Perplexity, power_of_ten
 from lmstore.runtime.arrays import (
@@ -32,6 +32,9 @@ from lmstore.storage.catalog import ModelEntry
 from lmstore.text.sentences import Sentences
 from lmstore.text.symbols import BOS_ID, EOS_ID, UNK_ID
 from lmstore.text.tokenizers import Tokenizer
+
+if TYPE_CHECKING:
+    from lmstore.io.rows import Annotated
 
 # By name, a value per text. NaN stands for none.
 Columns = dict[str, Array]
@@ -178,8 +181,10 @@ def token_scores(scored: Scored, first_row: int) -> pa.Table:
 
 def annotated_scores(
     all_scored: Iterable[Scored], scores_of: Callable[[Scored], Columns], tokens: bool
-) -> Iterator[Annotated]:
+) -> Iterator["Annotated"]:
     """The input's rows with the scores of their texts, or once for each token with its own."""
+    from lmstore.io.rows import Annotated, repeated_rows
+
     first_row = 0
     for scored in all_scored:
         if tokens:

@@ -1,35 +1,32 @@
 """This release's views and macros, and the steps between formats."""
 
-import functools
 import uuid
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from lmstore import migrations
 from lmstore.results import SCORE_COLUMNS
-from lmstore.runtime.sql import Database, created_by, quote_name, render, templates
+from lmstore.runtime.sql import Database, created_by, quote_name, render
+from lmstore.runtime.threads import meanwhile
 from lmstore.smoothing.methods import METHODS
 from lmstore.storage.catalog import Catalog, write_meta
 from lmstore.text.symbols import BOS_ID, EOS_ID, UNK_ID
 from lmstore.text.tokenizers import BLANK
 
-# In the order in which they depend on each other.
-_TEMPLATES = """
-    private/tables private/estimates private/tokens private/walk private/factors private/distribution
-    views/models views/sources views/text views/ngrams views/relative_frequencies views/estimates
+# Each group is in the order in which its templates depend on each other. All depend on the first.
+_GROUPS = (
+    ["private/tables", "private/tokens"],
+    ["private/estimates", "views/estimates"],
+    """
+    private/walk private/factors private/distribution
+    views/models views/sources views/text views/ngrams views/relative_frequencies
     views/probabilities views/all_orders views/count_of_counts views/collocations
     macros/lm_tokenize macros/lm_prob macros/lm_score macros/lm_score_table macros/lm_next
     macros/lm_estimates
-""".split()
+    """.split(),
+)
 _CONSTANTS = {"UNK_ID": UNK_ID, "BOS_ID": BOS_ID, "EOS_ID": EOS_ID, "BLANK": BLANK}
-
-
-@functools.cache
-def load_templates() -> None:
-    """Get ready to render the views and macros."""
-    for name in templates().list_templates(["sql"]):
-        if name.startswith("parts/") or name.removesuffix(".sql") in _TEMPLATES:
-            templates().get_template(name)
 
 
 class Schema:
@@ -49,12 +46,19 @@ class Schema:
 
     def script(self) -> str:
         methods = [method.script(self.prefix) for method in METHODS.values()]
-        return "\n".join([*methods, *map(self.render, _TEMPLATES)])
+        return "\n".join([*methods, *map(self.render, chain(*_GROUPS))])
 
     def install(self, database: Database) -> None:
-        script = self.script()
-        database.rows(f"BEGIN; {script}")
-        kinds, names, _ = zip(*created_by(script), strict=True)
+        first, second, third = ("\n".join(map(self.render, group)) for group in _GROUPS)
+        for method in reversed(METHODS.values()):
+            if method.macro_prefix(self.prefix) in first + second + third:
+                first = f"{method.script(self.prefix)}\n{first}"
+        database.rows(f"BEGIN; {first}; COMMIT")
+        # Binding the views is a fifth of a small write, and these two groups each take half.
+        with meanwhile(lambda: database.rows(f"BEGIN; {second}; COMMIT")):
+            database.rows(f"BEGIN; {third}; COMMIT")
+        kinds, names, _ = zip(*created_by(f"{first}\n{second}\n{third}"), strict=True)
+        database.rows("BEGIN")
         database.rows("INSERT INTO _lm_objects SELECT unnest(?), unnest(?)", [kinds, names])
         write_meta(database.cursor, prefix=self.prefix)
         database.rows("COMMIT")
@@ -62,8 +66,12 @@ class Schema:
 
 def uninstall(database: Database, objects: list[tuple[str, str]]) -> None:
     """Drop the views and macros that are rows of `_lm_objects`."""
-    for kind, name in objects:
-        database.rows(f"DROP {'VIEW' if kind == 'VIEW' else 'MACRO'} IF EXISTS {quote_name(name)}")
+    drops = [
+        f"DROP {'VIEW' if kind == 'VIEW' else 'MACRO'} IF EXISTS {quote_name(name)}"
+        for kind, name in objects
+    ]
+    if drops:
+        database.rows("; ".join(drops))
 
 
 def migrate(database: Database, version: int) -> None:

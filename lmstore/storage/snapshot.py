@@ -9,7 +9,6 @@ import os
 import re
 import stat
 import tempfile
-import threading
 import uuid
 import weakref
 from collections.abc import Iterator
@@ -21,9 +20,9 @@ import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
 from lmstore.errors import StoreBusyError, StoreError
-from lmstore.runtime.sql import Database, as_temporary, quote_text
+from lmstore.runtime.sql import Database, SqlParameters, as_temporary, new_instance, quote_text
 from lmstore.storage.catalog import FORMAT_VERSION, OLDEST_READABLE_FORMAT, PUBLIC_TABLES, Catalog
-from lmstore.storage.schema import Schema, load_templates
+from lmstore.storage.schema import Schema
 
 ALIAS = "store"
 # DuckDB's own functions come first, because a file can hold macros of the same names.
@@ -37,14 +36,8 @@ _inherited: list[object] = []
 
 def connect(spill_folder: Path, memory: int | None = None) -> Connection:
     """An empty instance. Attaching to it, unlike `connect(path)`, always sees the newest file."""
-    config: dict[str, Any] = {
-        "temp_directory": str(spill_folder),
-        "python_enable_replacements": False,
-        "autoinstall_known_extensions": False,
-    }
-    if memory:
-        config["memory_limit"] = f"{memory}B"
-    return duckdb.connect(config=config).execute("SET enable_progress_bar = false")
+    limit = {"memory_limit": f"{memory}B"} if memory else {}
+    return new_instance(temp_directory=spill_folder, **limit)
 
 
 def attach_read_only(connection: Connection, path: Path, alias: str) -> None:
@@ -108,8 +101,6 @@ class Snapshot(StoreReader):
         self.path, self.closed = path, False
         # Read first: if a swap comes in between, this version only looks older than it is.
         self.version, self.size = file_version(path), path.stat().st_size
-        # Loading Jinja and starting DuckDB are each a tenth of a one-off query, so they overlap.
-        (loading := threading.Thread(target=load_templates)).start()
         super().__init__(
             connect(Path(tempfile.gettempdir(), f"lmstore-{uuid.uuid4().hex}"), memory)
         )
@@ -122,8 +113,6 @@ class Snapshot(StoreReader):
             ):
                 raise unreadable(path, error) from None
             raise
-        finally:
-            loading.join()
         _open_snapshots.add(self)
 
     def _open(self) -> None:
@@ -190,9 +179,15 @@ class Snapshot(StoreReader):
         hidden = self.rows(f"{functions.format(ALIAS)} INTERSECT {functions.format('system')}")
         return _TRUSTED_PATH if hidden else ALIAS
 
+    def table_rows(self, sql: str, parameters: SqlParameters = ()) -> list[Any]:
+        """`rows` for a query that names only tables. It need not wait for the views to be rendered."""
+        with self.translated_errors():
+            return self.cursor.execute(sql, parameters).fetchall()
+
     def vocabulary_hash(self) -> int:
         # MD5, unlike hash(), is the same in every DuckDB version.
-        return int(self.value("SELECT bit_xor(md5_number(word_id || ' ' || word)) FROM vocabulary"))
+        query = "SELECT bit_xor(md5_number(word_id || ' ' || word)) FROM vocabulary"
+        return int(self.table_rows(query)[0][0])
 
     def close(self) -> None:
         if not self.closed:

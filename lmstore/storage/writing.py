@@ -51,6 +51,10 @@ _REPLACES_OPEN_FILES = os.name == "posix"  # Windows cannot
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+class _OldFormatError(Exception):
+    """The store must be migrated before a write can read it."""
+
+
 class Draft(Database):
     """The next version of a store. No reader sees it until it is whole."""
 
@@ -89,7 +93,7 @@ def open_migrated(path: Path, memory: int | None = None) -> Snapshot:
         return snapshot
     snapshot.close()
     try:
-        with _write(path, "amend", Resources()):
+        with _write(path, "amend", Resources(), migrates=True):
             pass
     except StoreError:  # on a read-only disk, or while another process writes
         if snapshot.format_version < OLDEST_READABLE_FORMAT:
@@ -100,18 +104,19 @@ def open_migrated(path: Path, memory: int | None = None) -> Snapshot:
 @contextmanager
 def write_store(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]:
     """Yield a draft, and make it the store if the block ends without an error."""
-    if mode in ("rebuild", "shrink", "amend") or (mode == "replace" and path.exists()):
-        # A format that can be read as it is comes out of this write up to date anyway.
-        with closing(Snapshot(path)) as snapshot:
-            is_readable = snapshot.format_version >= OLDEST_READABLE_FORMAT
-        if not is_readable:
+    with ExitStack() as stack:
+        try:
+            draft = stack.enter_context(_write(path, mode, resources))
+        except _OldFormatError:
             open_migrated(path).close()
-    with _write(path, mode, resources) as draft:
+            draft = stack.enter_context(_write(path, mode, resources))
         yield draft
 
 
 @contextmanager
-def _write(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]:
+def _write(path: Path, mode: Mode, resources: Resources, migrates: bool = False) -> Iterator[Draft]:
+    if mode not in ("create", "replace") and not path.exists():
+        Snapshot(path)  # says that there is none
     budget, target = Budget.of(resources.memory), path.resolve()
     # Not `.tmp`, which is where other DuckDB clients of this file spill.
     scratch = [beside(target, ".writing")]
@@ -123,6 +128,9 @@ def _write(path: Path, mode: Mode, resources: Resources) -> Iterator[Draft]:
     with _translated_errors(path, scratch), ExitStack() as stack:
         stack.enter_context(_locked(path, target))
         previous = _open_previous(path, mode, budget.duckdb_bytes // 2, stack)
+        # A format that can be read as it is comes out of this write up to date anyway.
+        if previous and previous.format_version < OLDEST_READABLE_FORMAT and not migrates:
+            raise _OldFormatError
         for folder in scratch:
             shutil.rmtree(folder, ignore_errors=True)  # what a killed write left
             folder.mkdir(parents=True, mode=0o700)

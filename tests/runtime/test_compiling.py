@@ -26,17 +26,19 @@ def test_cached_code_follows_a_change_in_another_file(tmp_path):
     """The kernel's own file stays as it is, which is all that Numba's cache watches."""
     shutil.copytree(ROOT / "lmstore", tmp_path / "lmstore", ignore=lambda *_: ["__pycache__"])
 
-    def answer(mode):
+    def answer(mode, afterwards=""):
         settings = {
             "PYTHONPATH": str(tmp_path),
             "LMSTORE_JIT": mode,
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        command = [sys.executable, "-c", PROGRAM]
+        command = [sys.executable, "-c", PROGRAM + afterwards]
         return subprocess.check_output(command, cwd=tmp_path, env=os.environ | settings)
 
     before = answer("always")
     assert list(tmp_path.rglob("*_place_children*.nbi"))
+    # Cached code loads without Numba's compiler, which would import SciPy's linear algebra.
+    assert answer("always", "import sys; assert 'scipy.linalg' not in sys.modules") == before
     layout = tmp_path / "lmstore" / "scoring" / "index" / "layout.py"
     layout.write_text(layout.read_text().replace("0x9E3779B1", "0x51ED270B"))
     assert before != answer("always") == answer("never")
