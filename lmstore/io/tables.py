@@ -100,7 +100,7 @@ def as_strings(values: Any) -> pa.Array:
     try:
         if not isinstance(values, pa.Array | pa.ChunkedArray):
             values = pa.array(values, pa.large_string(), from_pandas=True)
-        strings = values if values.type == pa.large_string() else values.cast(pa.large_string())
+        strings = values.cast(pa.large_string())
     except UnicodeError as error:
         raise InputError(f"A text is not valid Unicode ({error}). Decode it again.") from None
     except (pa.ArrowException, TypeError) as error:

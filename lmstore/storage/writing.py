@@ -180,6 +180,7 @@ def _open_previous(path: Path, mode: Mode, memory: int, stack: ExitStack) -> Sna
             "--replace, or give another path with --db."
         )
     if log_path(path).exists():
+        Snapshot(path).close()  # says so if it is no store, or if the client still runs
         # A client that crashed left commits in its log. The log must not outlive its file.
         close_snapshots(path)
         try:
