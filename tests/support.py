@@ -2,6 +2,7 @@
 
 import json
 import math
+import multiprocessing
 import random
 import socket
 import subprocess
@@ -18,6 +19,12 @@ EXAMPLE = ROOT / "examples" / "corpus.txt"
 CATS = ["the cat sat", "the cat ran", "a dog sat"]
 LOOKUPS = ["sql", "index"]
 LMSTORE = [sys.executable, "-m", "lmstore"]
+
+# Its processes start with the libraries already imported, which saves each a second.
+PROCESSES = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+PROCESSES.set_forkserver_preload(
+    ["lmstore.cli.building", "lmstore.building.ingestion", "pandas", "pyarrow.compute", "pytest"]
+)
 
 
 def random_sentences(seed, count=150, words=25, longest=9):

@@ -1,6 +1,7 @@
 """A store that is open: its current version, and the models that have been asked for."""
 
 import functools
+import threading
 import weakref
 from pathlib import Path
 from typing import Any, Self
@@ -60,6 +61,7 @@ class OpenStore:
     def __init__(self, db: PathLike = DEFAULT_STORE) -> None:
         self.path = Path(db).absolute()
         self.closed = False
+        self._refreshing = threading.Lock()
         self._load()
 
     def _load(self) -> tuple[Snapshot, Version]:
@@ -95,7 +97,10 @@ class OpenStore:
         """Move to the newest version of the file, models included. Says whether there was one."""
         before = self.current[0].version
         if self.is_outdated:
-            self._load()
+            # One thread at a time, or a slow one could put an older version in place of a newer.
+            with self._refreshing:
+                if self.is_outdated:
+                    self._load()
         return self.snapshot.version != before
 
     @property

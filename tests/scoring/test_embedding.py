@@ -2,27 +2,36 @@
 
 import multiprocessing
 import pickle
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
-from support import LOOKUPS
+from support import LOOKUPS, PROCESSES
 
 import lmstore
+from lmstore.storage.snapshot import Snapshot, file_version
 
 REWRITES = 20
-WRITER = f"""
-import lmstore, sys
-for version in range(2, {REWRITES} + 2):
-    lmstore.ingest(["a b"] + ["a c"] * version, sys.argv[1], order=2, smoothing="mle", replace=True).close()
-"""
+
+
+def rewrite(path):
+    for version in range(2, REWRITES + 2):
+        lmstore.ingest(
+            ["a b"] + ["a c"] * version, path, order=2, smoothing="mle", replace=True
+        ).close()
 
 
 def read_until_last_version(store, lookup):
     """Version v has one `a b` and v times `a c`. Returns the versions that were seen."""
-    lm, seen = store.model(lookup=lookup), set()
+    lm, seen, last_read = store.model(lookup=lookup), set(), None
+    deadline = time.monotonic() + 300
     while REWRITES + 1 not in seen:
+        # So all readers start at once, just after the file has been swapped.
+        while file_version(store.path) == last_read:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        last_read = file_version(store.path)
         store.refresh()
         [(count, prob)] = store.sql(
             "SELECT count, lm_prob('b', 'a') FROM ngrams_1 WHERE w1 = 'c'"
@@ -32,18 +41,17 @@ def read_until_last_version(store, lookup):
         assert rare + common == pytest.approx(1)
         assert common / rare == pytest.approx(round(common / rare))
         seen.add(round(common / rare))
-        multiprocessing.Event().wait(0.5)
     return seen
 
 
 def test_readers_see_whole_versions_during_rewrites(make):
     store = make(["a b", "a c"], order=2, smoothing="mle")
-    with multiprocessing.get_context("spawn").Pool(4) as pool, ThreadPoolExecutor(8) as threads:
+    with PROCESSES.Pool(5) as pool, ThreadPoolExecutor(8) as threads:
         remote = pool.starmap_async(
             read_until_last_version, [(store, way) for way in LOOKUPS * 2], 1
         )
         local = [threads.submit(read_until_last_version, store, way) for way in LOOKUPS * 4]
-        subprocess.run([sys.executable, "-c", WRITER, store.path], check=True)
+        pool.apply(rewrite, [store.path])
         seen = remote.get(120) + [future.result(120) for future in local]
     assert len(set().union(*seen)) > 5
 
@@ -73,6 +81,27 @@ def test_a_reader_keeps_its_version_until_it_refreshes(make):
     assert lm.prob("b", "<s> a") == 1
     store.refresh()
     assert lm.prob("b", "<s> a") == 0
+
+
+def test_a_slow_refresh_does_not_undo_a_later_one(cats, example, copy, monkeypatch):
+    store, has_opened, may_finish = lmstore.open(copy(cats)), threading.Event(), threading.Event()
+
+    def open_slowly_once(path):
+        snapshot = Snapshot(path)
+        if not has_opened.is_set():
+            has_opened.set()
+            may_finish.wait(60)
+        return snapshot
+
+    monkeypatch.setattr("lmstore.scoring.open_store.Snapshot", open_slowly_once)
+    with ThreadPoolExecutor(2) as threads:
+        copy(cats, "second.duckdb").replace(store.path)
+        threads.submit(store.refresh)
+        assert has_opened.wait(60)
+        copy(example, "third.duckdb").replace(store.path)
+        wait([threads.submit(store.refresh)], timeout=1)
+        may_finish.set()
+    assert store.info().order == example.info().order
 
 
 def test_reading_writes_nothing(cats, copy, monkeypatch):
