@@ -1,6 +1,7 @@
 import itertools
 import logging
 import lzma
+import os
 import shutil
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Otherwise NumPy's idle threads spin for a while in each new process.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture

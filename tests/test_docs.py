@@ -4,9 +4,11 @@ import doctest
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import astuple
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,16 +21,30 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(console|pycon|python|sql)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-def run_console(block, monkeypatch):
+def run_in_shell(command):
+    result = subprocess.run(
+        ["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True, check=False
+    )
+    return result.returncode, result.stdout, result.stderr
+
+
+def needs_a_shell(command):
+    unquoted = re.sub(r'"[^"$`\\]*"', "", command)
+    return not re.fullmatch(r"lmstore [\w ./,=-]*", unquoted)
+
+
+def run_console(block, monkeypatch, cli):
+    """With `cli`, plain commands run in this process, which saves each most of a second."""
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
         if command.startswith("export "):
             monkeypatch.setenv(*command.removeprefix("export ").split("="))
             continue
-        result = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True, check=False
-        )
-        assert result.returncode == 0, result.stderr
-        assert not shown or result.stdout.split() == shown.split(), command
+        if cli is None or needs_a_shell(command):
+            code, out, err = run_in_shell(command)
+        else:
+            code, out, err = astuple(cli(*shlex.split(command)[1:]))
+        assert code == 0, err
+        assert not shown or out.split() == shown.split(), command
 
 
 def run_session(block, names):
@@ -43,17 +59,16 @@ def run_session(block, names):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_examples(page, example, tmp_path, monkeypatch):
+def test_examples(page, example, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.delenv("LMSTORE_DB", raising=False)
     shutil.copytree(ROOT / "examples", "examples")
     if page.name != "README.md":
         shutil.copy(example.path, "lm.duckdb")
     names = {}
     for language, block in BLOCK.findall(page.read_text("utf-8")):
         if language == "console":
-            run_console(block, monkeypatch)
+            run_console(block, monkeypatch, None if page.name == "README.md" else cli)
         elif language == "pycon":
             run_session(block, names)
         elif language == "python":

@@ -3,18 +3,18 @@
 import os
 import random
 import shutil
-import subprocess
 import time
 from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import CATS, EXAMPLE, LMSTORE, contents
+from support import CATS, EXAMPLE, PROCESSES, contents
 from test_arpa import ARPA
 from test_kenlm_binaries import FILES as KENLM_FILES
 
 import lmstore
+from lmstore.cli.main import run
 from lmstore.formats.arpa_sorting import sort_entries
 from lmstore.formats.importing import read_model_file
 from lmstore.formats.kenlm import probing
@@ -145,15 +145,15 @@ def test_killed_writers_leave_the_old_or_the_new_store(make, tmp_path):
     def write(command, seconds):
         """Stop the command this long after its write began. Returns how long the write ran."""
         shutil.copy(old.path, path)
-        with subprocess.Popen(
-            [*LMSTORE, *command, "--db", path], stdout=subprocess.DEVNULL
-        ) as process:
-            while process.poll() is None and not scratch.exists():
-                time.sleep(0.005)
-            started = time.monotonic()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(seconds)
-            process.kill()
+        process = PROCESSES.Process(target=run, args=[list(map(str, [*command, "--db", path]))])
+        process.start()
+        while process.is_alive() and not scratch.exists():
+            time.sleep(0.005)
+        started = time.monotonic()
+        process.join(seconds)
+        process.kill()
+        process.join()
+        assert process.exitcode <= 0, command
         return time.monotonic() - started
 
     for command in commands:

@@ -22,6 +22,18 @@ if not shutil.which("java"):
 
 MASTER = "local-cluster[2,1,1024]"
 SENTENCES = [*random_sentences(1, 3000, words=200), "<s> Café's <unk> </s>", ""]
+# These jobs are over before Java's optimizing compiler pays off, and have no network to wait for.
+JAVA_OPTIONS = """
+    -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Dspark.sql.shuffle.partitions=4
+    -Dspark.locality.wait=0 -Dspark.shuffle.io.maxRetries=0
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_java():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAVA_TOOL_OPTIONS", " ".join(JAVA_OPTIONS.split()))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +41,6 @@ def spark():
     from lmstore.spark.session import spark_session
 
     with spark_session(MASTER) as session:
-        session.conf.set("spark.sql.shuffle.partitions", "4")
         yield session
 
 
@@ -40,38 +51,6 @@ def folder(tmp_path, monkeypatch):
     (folder / "a.txt").write_bytes("\r\n".join(SENTENCES[500:]).encode("utf-8-sig"))
     (folder / "b").write_bytes(gzip.compress("\n".join(SENTENCES[:500]).encode()))
     return folder
-
-
-def is_executor(process):
-    try:
-        return "CoarseGrainedExecutorBackend" in " ".join(process.cmdline())
-    except psutil.NoSuchProcess:  # a child that has just ended
-        return False
-
-
-def test_files_give_the_local_store_though_an_executor_dies(spark, folder, make):
-    tracker, killed = spark.sparkContext.statusTracker(), []
-
-    def kill_an_executor():
-        """Once a counting task has finished, so that its shuffle files are lost too."""
-        deadline = time.monotonic() + 120
-        while not killed and time.monotonic() < deadline:
-            stages = filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))
-            if any(
-                stage.numTasks > 2 and 0 < stage.numCompletedTasks < stage.numTasks
-                for stage in stages
-            ):
-                killed.append(next(filter(is_executor, psutil.Process().children(recursive=True))))
-                killed[0].kill()
-            time.sleep(0.02)
-
-    killer = threading.Thread(target=kill_an_executor)
-    killer.start()
-    remote, local = make(folder, spark=MASTER, tokenizer="words"), make(folder, tokenizer="words")
-    killer.join()
-    assert killed
-    assert contents(remote) == contents(local)
-    assert remote.sql("FROM ingested_sources").equals(local.sql("FROM ingested_sources"))
 
 
 def test_a_frame_is_counted_and_scored_as_locally(spark, make):
@@ -113,7 +92,7 @@ def test_a_bad_file_gets_the_local_message(spark, make, tmp_path):
         make(tmp_path / "old.txt", spark=MASTER)
 
 
-def test_a_part_that_does_not_arrive_is_noticed(spark, make, monkeypatch):
+def test_a_part_that_does_not_arrive_is_noticed(spark, make, monkeypatch, request):
     from pyspark.sql import DataFrameWriter
 
     write = DataFrameWriter.parquet
@@ -124,6 +103,7 @@ def test_a_part_that_does_not_arrive_is_noticed(spark, make, monkeypatch):
 
     monkeypatch.setattr(DataFrameWriter, "parquet", write_and_lose_a_part)
     spark.conf.set("spark.sql.adaptive.enabled", "false")  # so that there are several parts
+    request.addfinalizer(lambda: spark.conf.unset("spark.sql.adaptive.enabled"))
     with pytest.raises(lmstore.InputError, match=r"arrived.*--temp-dir"):
         make(spark.createDataFrame([(s,) for s in SENTENCES[:50]], "text string"))
 
@@ -133,6 +113,39 @@ def test_awkward_column_names(spark, cats, make):
     [row] = cats.model().score(frame, column="a.b").collect()
     assert (row["a.b"], row["Tokens"], row["c`d e"], row["lm_tokens"]) == ("the cat", 1, 2, 3)
     assert make(frame, column="a.b").info().tokens == 3
+
+
+def is_executor(process):
+    try:
+        return "CoarseGrainedExecutorBackend" in " ".join(process.cmdline())
+    except psutil.NoSuchProcess:  # a child that has just ended
+        return False
+
+
+def test_files_give_the_local_store_though_an_executor_dies(spark, folder, make):
+    """The last test on the cluster, since the next would wait for a new executor to start."""
+    tracker, killed = spark.sparkContext.statusTracker(), []
+
+    def kill_an_executor():
+        """Once a counting task has finished, so that its shuffle files are lost too."""
+        deadline = time.monotonic() + 120
+        while not killed and time.monotonic() < deadline:
+            stages = filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))
+            if any(
+                stage.numTasks > 2 and 0 < stage.numCompletedTasks < stage.numTasks
+                for stage in stages
+            ):
+                killed.append(next(filter(is_executor, psutil.Process().children(recursive=True))))
+                killed[0].kill()
+            time.sleep(0.02)
+
+    killer = threading.Thread(target=kill_an_executor)
+    killer.start()
+    remote, local = make(folder, spark=MASTER, tokenizer="words"), make(folder, tokenizer="words")
+    killer.join()
+    assert killed
+    assert contents(remote) == contents(local)
+    assert remote.sql("FROM ingested_sources").equals(local.sql("FROM ingested_sources"))
 
 
 CONNECTED = """
