@@ -74,7 +74,7 @@ class Model(ModelTasks):
     def log10_prob(self, word: Text, history: Text = "") -> float:
         """The log10 probability of a word after a history. No sentence markers are added.
 
-        Several words are taken by the chain rule.
+        If `word` is several tokens, their probabilities are multiplied by the chain rule.
         """
         model = self.stored()
         return model.lookup.log10_prob(*query.words_and_history(model, word, history))
@@ -94,7 +94,7 @@ class Model(ModelTasks):
         return ngrams_starting_with(self.stored(), prefix, n, k)
 
     def bigrams(self, words: Text, *, counts: bool = False) -> "pd.DataFrame":
-        """A table of these words: the probability, or count, of each column's after each row's."""
+        """A table with the probability, or count, of each column's word after each row's word."""
         table = self.bigrams_rows(words, counts=counts)
         return table.to_frame().set_index(table.columns[0]).rename_axis(index=None)
 
@@ -105,7 +105,7 @@ class Model(ModelTasks):
         return bigram_table(self.stored(), words, counts)
 
     def answers_at_once(self, word: str, history: str) -> bool:
-        """Whether this call of `prob` takes microseconds, so that async code can call it."""
+        """Whether `prob(word, history)` would take microseconds, and so not block an event loop."""
         model = self.stored()
         return model.lookup.is_instant(*query.words_and_history(model, word, history))
 

@@ -30,7 +30,7 @@ class ModelTasks(ABC):
     ) -> "pd.DataFrame":
         """The `k` likeliest next words that start with `prefix`: `word` and `prob`, best first.
 
-        With `unbounded`, what follows the longest end of the history that occurs in the kept text.
+        With `unbounded`, what follows the longest suffix of the history that is in the kept text.
         """
         return self.next_rows(history, k, prefix=prefix, unbounded=unbounded).to_frame()
 
@@ -127,7 +127,8 @@ class ModelTasks(ABC):
     ) -> Any:
         """Correct the spelling of a text, or of a document's several texts. All else stays.
 
-        `dictionary` names word lists or Hunspell `.dic` files. A change needs `min_prob`.
+        `dictionary` names word lists or Hunspell `.dic` files. Only changes with a probability of
+        at least `min_prob` are made.
         """
         stream = self.spell_stream(
             texts, dictionary=dictionary, min_prob=min_prob, column=column, encoding=encoding
@@ -327,7 +328,7 @@ class ModelTasks(ABC):
     ) -> Any:
         """Write the documents that pass, in order, with their other columns and their signals.
 
-        `percentile` keeps that share, the best. `label` adds `head`, `middle` or `tail` by thirds,
+        `percentile=30` keeps the best 30%. `label` adds `head`, `middle` or `tail` by thirds,
         and `cuts` by given limits. `against` is a model, a store or its path. The result has the
         counts and the limits. A Spark DataFrame takes no `output`, and the result is a DataFrame.
         """

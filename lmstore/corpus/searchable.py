@@ -40,7 +40,7 @@ class SearchableStore(OpenStore):
         return self.stored((None, None)).derive(kept_text)
 
     def count(self, phrase: str) -> int:
-        """How often a phrase occurs, with `*` for any token. Past the order, it needs kept text."""
+        """How often a phrase occurs, with `*` for any token. One longer than the order needs kept text."""
         model = self.stored((None, None))
         counter = model.derive(_phrase_counter)
         is_plain = type(phrase) is str and not ("*" in phrase or "\\" in phrase or "<" in phrase)
@@ -108,7 +108,7 @@ class SearchableStore(OpenStore):
         encoding: str = "utf-8",
         prose: bool = False,
     ) -> "pd.DataFrame":
-        """A row per text: the share of its words in runs of `n` that the kept text has too.
+        """A row per text: the share of its words that lie in a run of `n` found in the kept text.
 
         It also has the longest shared run, and the document that holds it.
         """
