@@ -16,6 +16,7 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 SEPARATORS = {"csv": ",", "tsv": "\t"}
 # So many rows tell whether a column holds text.
 SAMPLE_ROWS = 100
+_MOST_PARQUET_ROWS = 1024
 _FORMATS = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -132,6 +133,16 @@ def _retyped(field: pa.Field, types: Mapping[pa.DataType, pa.DataType]) -> pa.Fi
     return field.with_type(next((new for old, new in types.items() if old == kind), kind))
 
 
+def _joined(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
+    """Tables of about `size` bytes."""
+    for first in batches:
+        taken, missing = [first], size - first.nbytes - len(first)
+        while missing > 0 and (batch := next(batches, None)) is not None:
+            taken.append(batch)
+            missing -= batch.nbytes + len(batch)
+        yield pa.Table.from_batches(taken).combine_chunks()
+
+
 def read_parquet(path: Path, reading: Reading) -> Iterator[pa.Table]:
     import pyarrow.parquet as pq
 
@@ -149,11 +160,15 @@ def read_parquet(path: Path, reading: Reading) -> Iterator[pa.Table]:
                 sample = text_columns(pa.Table.from_batches([first]))
                 chosen = choose_column(sample, reading.column, str(path))
                 columns = [chosen if chosen in sample else chosen.partition(".")[0]]
-            rows = max(reading.batch_bytes * len(first) // max(first.nbytes, len(first)), 1)
-            done = 0
-            for batch in file.iter_batches(rows, columns=columns):
-                yield pa.Table.from_batches([batch])
-                done += len(batch)
+            # Rows may be far longer than the first ones, so they are read a few at a time.
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            row_bytes = max(group.total_byte_size // max(group.num_rows, 1) for group in groups)
+            row_bytes = max(row_bytes, first.nbytes // len(first), 1)
+            rows = min(reading.batch_bytes // row_bytes + 1, _MOST_PARQUET_ROWS)
+            batches, done = file.iter_batches(rows, columns=columns), 0
+            for table in _joined(batches, reading.batch_bytes):
+                yield table
+                done += len(table)
                 report(f"Reading {path.name}", done, file.metadata.num_rows)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {path} as Parquet; it may be cut short. {error}") from None

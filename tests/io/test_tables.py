@@ -16,6 +16,7 @@ from support import contents
 import lmstore
 from lmstore.io.record_sources import read_records
 from lmstore.io.sources import read_texts
+from lmstore.io.tables import read_parquet
 from lmstore.settings import Reading
 
 TEXTS = ["the cat, sat", 'a "dog"; ran\nfast', "=1+1"]
@@ -142,6 +143,14 @@ def test_what_is_not_read_as_a_row_is_noted(tmp_path, caplog, name, content, not
 def test_a_parquet_column_of_only_nulls(tmp_path, kind):
     pq.write_table(pa.table({"text": pa.nulls(3, kind)}), tmp_path / "a.parquet")
     assert read(tmp_path / "a.parquet") == [None] * 3
+
+
+def test_blank_rows_at_the_start_of_parquet_make_no_batch_large(tmp_path):
+    texts = [""] * 500 + ["word " * 200] * 20_000
+    pq.write_table(pa.table({"text": texts}), tmp_path / "a.parquet")
+    tables = list(read_parquet(tmp_path / "a.parquet", Reading()))
+    assert max(table.nbytes for table in tables) < 2 * Reading().batch_bytes
+    assert pa.concat_tables(tables)["text"].to_pylist() == texts
 
 
 def test_any_arrow_source(cats):
