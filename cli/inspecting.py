@@ -57,10 +57,15 @@ def index(
     show(Rows(["index", "bytes"], [(str(path), path.stat().st_size)]), format)
 
 
-def check(db: o.Db = o.STORE, format: o.Format = "table") -> None:
+def check(
+    db: o.Db = o.STORE,
+    memory: o.Memory = None,
+    temp_dir: o.TempDir = None,
+    format: o.Format = "table",
+) -> None:
     """Verify that the store's counts and models are consistent."""
     with lmstore.open(db) as store, progress_bar():
-        findings = store.check()
+        findings = store.check(memory=memory, temp_dir=temp_dir)
     show(Rows(["check", "ok", "problem"], [dataclasses.astuple(f) for f in findings]), format)
     if failed := [finding for finding in findings if not finding.ok]:
         raise lmstore.StoreError(

@@ -53,10 +53,12 @@ def _show_model(store: lmstore.Store, name: str, format: o.FormatName) -> None:
         show(model, format)
 
 
-def drop(name: Name, db: o.Db = o.STORE) -> None:
+def drop(
+    name: Name, db: o.Db = o.STORE, memory: o.Memory = None, temp_dir: o.TempDir = None
+) -> None:
     """Remove a model. The counts stay."""
     with lmstore.open(db) as store:
-        store.drop(name)
+        store.drop(name, memory=memory, temp_dir=temp_dir)
 
 
 def prune(
@@ -80,7 +82,12 @@ def prune(
         ),
     ] = None,
     size: Annotated[
-        int | None, Option(help="Prune by entropy to at most this many n-grams.")
+        str | None,
+        Option(
+            metavar="N|SIZE",
+            help="Prune by entropy to at most this many n-grams or, as in 20MB, to this size "
+            "as a store of its own.",
+        ),
     ] = None,
     default: Default = False,
     memory: o.Memory = None,

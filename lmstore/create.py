@@ -167,7 +167,7 @@ def merge(
     if not others:
         raise UsageError("Name at least one store to merge.")
     with write_store(target, mode, Resources(memory, temp_dir)) as draft, ExitStack() as stack:
-        share = draft.workspace.budget.duckdb_bytes
+        share = draft.workspace.budget.reading_bytes(len(others))
         parts = [stack.enter_context(closing(open_migrated(path, share))) for path in others]
         merge_stores(draft, [draft.previous, *parts] if mode == "rebuild" else parts, force)
     return Store(db)
@@ -205,6 +205,9 @@ def mix(
             [] if texts is None else read_held_out(texts, reading) for texts in (tune, test)
         )
         with write_store(Path(db), _mode(replace), Resources(memory, temp_dir)) as draft:
+            limit = draft.workspace.budget.shared_reading_bytes(len(models))
+            for model in models:
+                stack.enter_context(model.snapshot.limited(limit))
             mix_models(draft, models, start, *held_out)
     return Store(db)
 

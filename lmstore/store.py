@@ -122,11 +122,11 @@ class Store(SearchableStore):
             fit_model(draft, FitRequest(name, smoothing, order, param or {}, default), held_out)
         return self.model(name)
 
-    def drop(self, name: str) -> None:
+    def drop(self, name: str, *, memory: Size = None, temp_dir: PathLike | None = None) -> None:
         """Remove a model, and free its space. The counts stay."""
         from lmstore.building.refitting import drop_model
 
-        with self._amending(mode="shrink") as draft:
+        with self._amending(memory, temp_dir, "shrink") as draft:
             drop_model(draft, name)
 
     def prune(
@@ -136,7 +136,7 @@ class Store(SearchableStore):
         model: str | None = None,
         counts: Sequence[int] | None = None,
         entropy: float | None = None,
-        size: int | None = None,
+        size: int | str | None = None,
         default: bool = False,
         memory: Size = None,
         temp_dir: PathLike | None = None,
@@ -144,7 +144,8 @@ class Store(SearchableStore):
         """Make a smaller model called `name` from `model`, or from the default one.
 
         Give `counts` (a threshold per order), `entropy` (the least rise in perplexity that keeps
-        an n-gram), or `size` (the most n-grams to keep).
+        an n-gram), or `size`: the most n-grams to keep or, as in `"20MB"`, the most bytes that the
+        model takes when it is exported as a store of its own.
         """
         from lmstore.building.pruning import Pruning
         from lmstore.building.refitting import prune_model
@@ -172,11 +173,11 @@ class Store(SearchableStore):
 
         export_file(self.stored((model, None)), Path(file), counts, Resources(memory, temp_dir))
 
-    def check(self) -> list["Finding"]:
+    def check(self, *, memory: Size = None, temp_dir: PathLike | None = None) -> list["Finding"]:
         """Verify the store's invariants. A finding that is not `ok` names the problem."""
         from lmstore.analysis.check import check_store
 
-        return check_store(self.snapshot)
+        return check_store(self.snapshot, Resources(memory, temp_dir))
 
     def compare(
         self,

@@ -10,8 +10,9 @@ from lmstore.ngrams import trie
 
 A, B = random_sentences(1, 60), random_sentences(2, 40, words=30)
 TINY = {
-    "BLOCK_ROWS": 40, "_BLOCK_ROWS": 80, "TEXT_ROWS": 30, "ROW_GROUP": 16, "BATCH_BYTES": 200,
-    "_SMALLEST_PARTITION": 50, "_SCAN_TOKENS": 100, "_CHECKED_BYTES": 256, "_GAP_WORDS_AT_ONCE": 7,
+    "BLOCK_ROWS": 40, "SMALL_BLOCK_ROWS": 20, "TEXT_ROWS": 30,
+    "ROW_GROUP": 16, "BATCH_BYTES": 200,
+    "_SMALLEST_PARTITION": 50, "_WAITING_WORDS": 5, "_CHECKED_BYTES": 256, "_GAP_WORDS_AT_ONCE": 7,
 }  # fmt: skip
 
 

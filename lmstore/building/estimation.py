@@ -5,16 +5,21 @@ from contextlib import ExitStack
 import numpy as np
 
 from lmstore.ngrams.statistics import Statistics
-from lmstore.ngrams.trie import BLOCK_ROWS, ContextBlock, context_blocks
-from lmstore.runtime.arrays import Array, Floats, as_log10, look_up
-from lmstore.smoothing.formulas import estimate_order
+from lmstore.ngrams.trie import BLOCK_ROWS, SMALL_BLOCK_ROWS, ContextBlock, context_blocks
+from lmstore.runtime.arrays import Array, Floats, as_log10
+from lmstore.runtime.budget import Budget
+from lmstore.smoothing.formulas import Formulas, estimate_order
 from lmstore.smoothing.parameters import Parameters
 from lmstore.storage.tables import values_appender
 from lmstore.storage.writing import Draft
 from lmstore.text.symbols import BOS_ID
 
-# Each block costs a query, whose planning takes longer than its work.
-_BLOCK_ROWS = 2 * BLOCK_ROWS
+
+def _block_rows(formulas: Formulas, budget: Budget) -> int:
+    """Each block costs a query, whose planning takes longer than its work, so blocks are large."""
+    # With `lower_mass`, contexts cannot be grouped, and the query has a row for each n-gram.
+    rows = SMALL_BLOCK_ROWS if formulas.needs_lower_mass else BLOCK_ROWS
+    return 2 * rows if budget.array_bytes else rows
 
 
 def store_estimates(
@@ -45,7 +50,7 @@ def _store_order(
         first, starts = block.contexts.start, block.starts(level)
         # It holds the lower order's probabilities until the formula replaces them.
         values = np.empty(block.rows.stop - block.rows.start) if is_top else probs[block.rows]
-        look_up(suffixes[block.rows], lower, values)
+        draft.workspace.take(lower, suffixes[block.rows], out=values)
         found = estimate_order(
             formulas,
             counts[block.rows],
@@ -69,7 +74,9 @@ def _store_order(
             for k in (n - 1, n)
             if 0 < k < n or k == order
         }
-        blocks = context_blocks(level, _BLOCK_ROWS)
+        blocks = context_blocks(
+            level, draft.workspace, _block_rows(formulas, draft.workspace.budget)
+        )
         for results in draft.workspace.map(f"Estimating {n}-grams", estimate, blocks):
             for k, columns in zip((n - 1, n), results, strict=True):
                 if k in tables:

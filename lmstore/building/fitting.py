@@ -1,12 +1,15 @@
 """Make a model from counts and a recipe, and enter it in the draft."""
 
 import logging
+import math
 import uuid
 from dataclasses import asdict, replace
 
 from lmstore.building.estimation import store_estimates, unseen_log10_backoffs
-from lmstore.building.pruning import Pruning, prune
+from lmstore.building.pruning import Pruner, Pruning
 from lmstore.building.recipes import Recipe, as_rows
+from lmstore.building.sizing import cut_to_bytes
+from lmstore.errors import UsageError
 from lmstore.ngrams.statistics import Statistics
 from lmstore.ngrams.trie import NgramValues
 from lmstore.smoothing.parameters import derive_parameters
@@ -45,20 +48,28 @@ def make_model(draft: Draft, statistics: Statistics, recipe: Recipe) -> ModelEnt
     values = read_values(draft.reader(), entry, draft.workspace)
     remove_model(draft, entry)
     unpruned = replace(entry, recipe={**entry.recipe, "prunings": []})
-    prunings, words = [Pruning(**options) for options in recipe.prunings], entry.ngrams[0]
-    for i, pruning in enumerate(prunings):
-        if pruning.size and pruning.size < words:
-            prunings[i] = Pruning(size=words)
-            log.warning(
-                "Model %r was pruned to %d n-grams, but there are now %d words, so it keeps only "
-                "their 1-grams. Drop it, and prune with a larger --size.",
-                recipe.name,
-                pruning.size,
-                words,
-            )
+    prunings = [Pruning(**options) for options in recipe.prunings]
     return write_pruned(
-        draft, statistics, unpruned, values, prunings, recipe.name, recipe.is_default
+        draft, statistics, unpruned, values, prunings, recipe.name, recipe.is_default, is_new=False
     )
+
+
+def _prune(
+    draft: Draft,
+    statistics: Statistics,
+    values: list[NgramValues],
+    pruning: Pruning,
+    interpolated: bool,
+) -> tuple[list[NgramValues], str | None]:
+    """Where the words alone exceed the size, it keeps just those, and gives the least size."""
+    pruner = Pruner(statistics, values, pruning)
+    if pruning.most_bytes:
+        values, size = cut_to_bytes(draft, statistics.levels, pruner, pruning.most_bytes)
+        return values, f"{math.ceil(size / 1e5) / 10}MB" if size > pruning.most_bytes else None
+    if most := pruning.most_ngrams:
+        values = pruner.cut(pruner.threshold_for(max(most, pruner.words)))
+        return values, f"{pruner.words:,}" if most < pruner.words else None
+    return pruner.cut(math.log1p(pruning.entropy or 0), interpolated and bool(pruning.counts)), None
 
 
 def write_pruned(
@@ -69,11 +80,22 @@ def write_pruned(
     prunings: list[Pruning],
     name: str,
     is_default: bool,
+    is_new: bool = True,
 ) -> ModelEntry:
     interpolated = bool(source.smoothing and source.smoothing.interpolates)
     for pruning in prunings:
-        values = prune(statistics, values, pruning, interpolated)
+        values, least = _prune(draft, statistics, values, pruning, interpolated)
         interpolated = False
+        if least and is_new:
+            raise UsageError(f"--size must be at least {least}, since every word keeps its 1-gram.")
+        if least:
+            log.warning(
+                "Model %r was pruned to %s, but there are now %d words, so it keeps only "
+                "their 1-grams. Drop it, and prune with a larger --size.",
+                name,
+                pruning.size if pruning.most_bytes else f"{pruning.size} n-grams",
+                len(statistics.levels[0]),
+            )
     steps = [*source.recipe.get("prunings", []), *map(asdict, prunings)]
     recipe = {**source.recipe, "prunings": steps}
     notes = [

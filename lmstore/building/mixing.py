@@ -9,26 +9,46 @@ know, in proportion to those words' unigram probabilities.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from lmstore.building.held_out import in_groups
 from lmstore.building.merging import require_one_tokenizer
 from lmstore.errors import UsageError
 from lmstore.io.sources import TextBatch
-from lmstore.ngrams.statistics import Statistics
-from lmstore.ngrams.trie import ContextBlock, Level, NgramValues, context_blocks, word_columns
+from lmstore.ngrams.trie import (
+    SMALL_BLOCK_ROWS,
+    ContextBlock,
+    Level,
+    NgramValues,
+    context_blocks,
+    find_children,
+    row_blocks,
+    suffix_rows,
+)
 from lmstore.ngrams.union import unite_levels
 from lmstore.ngrams.vocabulary import unite_vocabularies
 from lmstore.results import power_of_ten
-from lmstore.runtime.arrays import Array, Floats, Ids, as_log10
+from lmstore.runtime.arrays import (
+    Array,
+    Floats,
+    Ids,
+    Integers,
+    as_log10,
+    integer_type,
+    repeated,
+    take,
+    to_arrow,
+    to_numpy,
+)
 from lmstore.runtime.workspace import Workspace
 from lmstore.scoring.batches import number_words, require_text
-from lmstore.scoring.lookup import Lookup
-from lmstore.scoring.sql_lookup import SqlLookup
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import DEFAULT_MODEL
-from lmstore.smoothing.backoff import Children, normalizing_backoffs, probabilities
+from lmstore.smoothing.backoff import Children, back_off, normalizing_backoffs, probabilities, walk
 from lmstore.storage.catalog import write_model
 from lmstore.storage.reading import read_model
 from lmstore.storage.tables import write_ngrams, write_values
@@ -43,13 +63,23 @@ _EM_ROUNDS = 500
 class _Part:
     """A model over the union of the vocabularies. The arrays go by the union's ids."""
 
-    lookup: Lookup
+    levels: list[Level]
+    values: list[NgramValues]
     own_ids: Ids
     shares: Floats
 
-    def of_ngrams(self, columns: list[Ids]) -> Floats:
-        log10_probs = self.lookup.ngram_scores([self.own_ids[column] for column in columns])
-        return probabilities(log10_probs) * self.shares[columns[-1]]
+    def of_tokens(self, ids: Ids, workspace: Workspace) -> Floats:
+        """The probability of each token of the sentences but `<s>`."""
+        log10_probs, _ = walk(self.levels, self.values, self.own_ids[ids], workspace)
+        return (probabilities(log10_probs) * self.shares[ids])[ids != BOS_ID]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class _Answers:
+    """What a part has for each of the union's n-grams of one order."""
+
+    rows: Integers  # in the part's own level, or -1
+    log10_probs: Array
 
 
 def check_weights(weights: Sequence[float] | None, parts: int) -> Floats:
@@ -74,30 +104,35 @@ def mix_models(
         model.entry.require_probabilities("be mixed")
     tokenizer, workspace = models[0].tokenizer, draft.workspace
     words, union_ids = unite_vocabularies([model.words for model in models])
-    levels = _united_ngrams(models, union_ids, len(words), workspace)
+    parts = _parts(models, union_ids, len(words), workspace)
+    levels = _united_ngrams(parts, union_ids, len(words), workspace)
     write_ngrams(draft, words, levels, tokenizer)
-    parts = _parts(models, union_ids, len(words), sum(map(len, levels)))
 
-    def tokens_of(batches: list[TextBatch]) -> tuple[Ids, Floats]:
-        """The text's ids, and each part's probability for each predicted token."""
-        _, ids, _ = number_words(
-            batches, tokenizer, lambda some: pc.index_in(some, words).fill_null(UNK_ID).to_numpy()
-        )
-        require_text(ids, batches)
-        probs = [probabilities(p.lookup.walk(p.own_ids[ids])[0]) * p.shares[ids] for p in parts]
-        return ids, np.array(probs)[:, ids != BOS_ID]
+    unknown = to_arrow(np.array([UNK_ID], np.int32))[0]  # a plain number would import pandas
+
+    def word_ids(some: pa.Array) -> Ids:
+        return to_numpy(pc.index_in(some, words).fill_null(unknown))
+
+    def probs_of(batches: list[TextBatch], scorers: list[_Part]) -> Floats:
+        """A row for each model, with its probability for each predicted token."""
+        column = workspace.column(None, np.float64)
+        for some in in_groups(batches):
+            ids = number_words(some, tokenizer, word_ids)[1]
+            column.append(np.column_stack([s.of_tokens(ids, workspace) for s in scorers]).ravel())
+        require_text(probs := column.finish(), batches)
+        return probs.reshape(-1, len(scorers)).T
 
     if tune:
-        weights = _expectation_maximization(tokens_of(tune)[1], weights)
+        weights = _expectation_maximization(probs_of(tune, parts), weights)
     names = [model.snapshot.path.name for model in models]
     report = {"stores": names, "weights": weights.tolist()}
     note = "Mixes " + ", ".join(f"{n} ({w:.4g})" for n, w in zip(names, weights, strict=True)) + "."
-    values = _mixed_values(Statistics(levels, workspace), parts, weights)
+    values = _mixed_values(levels, parts, weights, workspace)
     entry = write_values(draft, values, DEFAULT_MODEL, "mixed", True, {"mixture": report}, [note])
     if test or tune:
-        ids, probs = tokens_of(test or tune)
-        merged = SqlLookup(draft.reader(), entry).walk(ids)[0][ids != BOS_ID]
-        report["perplexity"] = power_of_ten(-float(merged.mean()))
+        merged = _Part(levels, values, levels[0].words, np.ones(len(words)))
+        probs = probs_of(test or tune, [*parts, merged])
+        report["perplexity"], probs = _perplexity(probs[-1]), probs[:-1]
         report["exact_perplexity"] = _perplexity(weights @ probs)
         report["part_perplexities"] = list(map(_perplexity, probs))
         write_model(draft.cursor, replace(entry, recipe={"mixture": report}))
@@ -105,67 +140,102 @@ def mix_models(
 
 def _perplexity(probs: Floats) -> float:
     with np.errstate(divide="ignore"):
-        return power_of_ten(-float(np.log10(probs).mean()))
+        total = sum(np.log10(probs[rows]).sum() for rows in row_blocks(len(probs)))
+    return power_of_ten(-float(total) / len(probs))
 
 
 def _united_ngrams(
-    models: list[StoredModel], union_ids: list[Ids], size: int, workspace: Workspace
+    parts: list[_Part], union_ids: list[Ids], size: int, workspace: Workspace
 ) -> list[Level]:
-    levels, ids = read_model(models[0].snapshot, models[0].entry, workspace)[0], union_ids[0]
-    for model, more_ids in zip(models[1:], union_ids[1:], strict=True):
-        more = read_model(model.snapshot, model.entry, workspace)[0]
-        levels = unite_levels((levels, more), [ids, more_ids], size, workspace)
+    levels, ids = list(parts[0].levels), union_ids[0]
+    for part, more_ids in zip(parts[1:], union_ids[1:], strict=True):
+        levels = unite_levels((levels, list(part.levels)), [ids, more_ids], size, workspace)
         ids = levels[0].words
     return levels
 
 
-def _parts(models: list[StoredModel], union_ids: list[Ids], size: int, work: int) -> list[_Part]:
-    lookups = [model.lookup.prepared_for(4 * work) for model in models]
+def _parts(
+    models: list[StoredModel], union_ids: list[Ids], size: int, workspace: Workspace
+) -> list[_Part]:
+    stored = [read_model(model.snapshot, model.entry, workspace) for model in models]
     unigrams = np.zeros((len(models), size))
-    for row, lookup, ids in zip(unigrams, lookups, union_ids, strict=True):
-        row[ids] = probabilities(lookup.ngram_scores([np.arange(len(ids), dtype=np.int32)]))
+    for row, (_, values), ids in zip(unigrams, stored, union_ids, strict=True):
+        row[ids] = probabilities(values[0].log10_probs)
     # <unk> itself stands for the words that no part knows, which are no likelier than in any part.
     claims = np.maximum(unigrams.mean(axis=0), 1e-300)
     claims[UNK_ID] = max(unigrams[:, UNK_ID].min(), claims[UNK_ID + 3 :].min(initial=1))
     parts = []
-    for lookup, ids in zip(lookups, union_ids, strict=True):
+    for model, ids in zip(stored, union_ids, strict=True):
         own_ids = np.full(size, UNK_ID, np.int32)
         own_ids[ids] = np.arange(len(ids))
         unknown = own_ids == UNK_ID
-        parts.append(_Part(lookup, own_ids, np.where(unknown, claims / claims[unknown].sum(), 1)))
+        parts.append(_Part(*model, own_ids, np.where(unknown, claims / claims[unknown].sum(), 1)))
     return parts
 
 
 def _expectation_maximization(probs: Floats, weights: Floats) -> Floats:
-    probs = probs[:, probs.any(axis=0)]
+    probs = probs if probs.any(axis=0).all() else probs[:, probs.any(axis=0)]
     for _ in range(_EM_ROUNDS if probs.size else 0):
-        before, weights = weights, weights * (probs / (weights @ probs)).mean(axis=1)
+        before, weights = weights, weights * (probs @ (1 / (weights @ probs))) / probs.shape[1]
         if np.abs(weights - before).max() < _EM_TOLERANCE:
             break
     return weights
 
 
-def _mixed_values(statistics: Statistics, parts: list[_Part], weights: Floats) -> list[NgramValues]:
-    levels, workspace = statistics.levels, statistics.workspace
+def _mixed_values(
+    levels: list[Level], parts: list[_Part], weights: Floats, workspace: Workspace
+) -> list[NgramValues]:
     values = [
-        NgramValues(workspace.zeros(len(k), np.float32), workspace.zeros(len(k), np.float32))
-        for k in levels
+        NgramValues(
+            workspace.zeros(len(level), np.float32),
+            workspace.zeros(len(level) * (n < len(levels)), np.float32),
+        )
+        for n, level in enumerate(levels, 1)
     ]
-    for n, level in enumerate(levels, 1):
-        suffixes = statistics.suffixes(n)
+    shares = [weight * part.shares for part, weight in zip(parts, weights, strict=True)]
 
-        def mix(
-            block: ContextBlock, n: int = n, level: Level = level, suffixes: Array = suffixes
-        ) -> None:
-            columns = word_columns(levels[:n], block.rows)
-            log10_probs = as_log10(weights @ np.array([part.of_ngrams(columns) for part in parts]))
-            log10_probs[columns[-1] == BOS_ID] = -np.inf
-            values[n - 1].log10_probs[block.rows] = log10_probs
-            if n > 1:
-                lower = probabilities(values[n - 2].log10_probs[suffixes[block.rows]])
-                values[n - 2].log10_backoffs[block.contexts] = normalizing_backoffs(
-                    Children.of(level, block), probabilities(log10_probs), lower
+    def mixture(words: Ids, found: list[Array]) -> Array:
+        probs = np.zeros(len(words))
+        for own_shares, log10_probs in zip(shares, found, strict=True):
+            probs += probabilities(log10_probs) * take(own_shares, words)
+        probs[words == BOS_ID] = 0
+        return as_log10(probs)
+
+    def mix(n: int, block: ContextBlock) -> None:
+        level, shorter = levels[n - 1], suffixes[block.rows]
+        words, starts, found = level.words[block.rows], block.starts(level), []
+        for part, earlier, own in zip(parts, below, answers, strict=True):
+            log10_probs = workspace.take(earlier.log10_probs, shorter)
+            if n <= len(part.levels):
+                contexts = repeated(earlier.rows[block.contexts], starts)
+                rows = find_children(
+                    contexts, take(part.own_ids, words), part.levels[n - 1], workspace
                 )
+                log10_probs, _ = back_off(part.values[:n], contexts, rows, log10_probs, workspace)
+                if n < len(part.levels):
+                    own.rows[block.rows] = rows
+            if n < len(levels):
+                own.log10_probs[block.rows] = log10_probs
+            found.append(log10_probs)
+        values[n - 1].log10_probs[block.rows] = log10_probs = mixture(words, found)
+        lower = workspace.take(values[n - 2].log10_probs, shorter)
+        values[n - 2].log10_backoffs[block.contexts] = normalizing_backoffs(
+            Children.of(level, block), probabilities(log10_probs), probabilities(lower)
+        )
 
-        workspace.run(f"Mixing {n}-grams", mix, context_blocks(level))
+    suffixes: Integers = levels[0].words
+    answers = [_Answers(part.own_ids, part.values[0].log10_probs[part.own_ids]) for part in parts]
+    values[0].log10_probs[:] = mixture(levels[0].words, [own.log10_probs for own in answers])
+    for n, level in enumerate(levels[1:], 2):
+        below, suffixes = answers, suffix_rows(levels[:n], suffixes, workspace)
+        answers = [
+            _Answers(
+                workspace.zeros(len(level) * (n < len(part.levels)), integer_type(len(level))),
+                workspace.zeros(len(level) * (n < len(levels)), np.float32),
+            )
+            for part in parts
+        ]
+        workspace.run(
+            f"Mixing {n}-grams", partial(mix, n), context_blocks(level, workspace, SMALL_BLOCK_ROWS)
+        )
     return values

@@ -1,5 +1,6 @@
 """Make a smaller model of a larger one. It keeps every word, and both parts of each n-gram kept."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,13 +9,21 @@ import numpy as np
 
 from lmstore.errors import UsageError
 from lmstore.ngrams.statistics import Statistics
-from lmstore.ngrams.trie import ContextBlock, NgramValues, context_blocks
-from lmstore.runtime.arrays import Array, Floats, as_log10
+from lmstore.ngrams.trie import (
+    SMALL_BLOCK_ROWS,
+    ContextBlock,
+    NgramValues,
+    context_blocks,
+    row_blocks,
+)
+from lmstore.runtime.arrays import Array, Floats, as_log10, offsets_of, tally
+from lmstore.runtime.budget import parse_size
 from lmstore.settings import check_positive
 from lmstore.smoothing.backoff import Children, normalizing_backoffs, probabilities
 from lmstore.text.symbols import BOS_ID, EOS_ID
 
 _TINY = 1e-12
+_WHOLE_NUMBER = re.compile(r"-?\d+(_\d+)*")
 
 
 @dataclass(frozen=True)
@@ -23,19 +32,31 @@ class Pruning:
 
     counts: Sequence[int] | None = None  # per order: drop what occurs this often or less
     entropy: float | None = None  # drop what raises the perplexity by less than this share
-    size: int | None = None  # by entropy, down to at most this many n-grams
+    size: int | str | None = None  # by entropy, to at most so many n-grams, or bytes as in "20MB"
 
     def __post_init__(self) -> None:
         if sum(option is not None for option in vars(self).values()) != 1:
             raise UsageError("Give exactly one of --counts, --entropy and --size.")
         check_positive("--entropy", self.entropy)
-        check_positive("--size", self.size)
+        check_positive("--size", self.most_ngrams)
+        check_positive("--size", self.most_bytes)
         counts = [0] if self.counts is None else list(self.counts)
         if counts[:1] != [0] or counts != sorted(counts):
             raise UsageError(
                 f"The thresholds {counts} must start with 0 and never fall, as in 0,0,1. To drop "
                 "rare words, ingest with --min-count."
             )
+
+    @property
+    def most_ngrams(self) -> int | None:
+        if not isinstance(self.size, str):
+            return self.size
+        return int(self.size) if _WHOLE_NUMBER.fullmatch(self.size) else None
+
+    @property
+    def most_bytes(self) -> int | None:
+        is_bytes = isinstance(self.size, str) and self.most_ngrams is None
+        return parse_size(str(self.size), kilo=1000) if is_bytes else None
 
 
 @dataclass(frozen=True)
@@ -44,136 +65,160 @@ class _Rows:
 
     block: ContextBlock
     children: Children
+    listed: Array
     probs: Floats
     lower: Floats
     weights: Floats  # per context
 
 
-class _Source:
-    def __init__(self, statistics: Statistics, values: list[NgramValues]) -> None:
-        self.statistics, self.values = statistics, values
-        self.orders = range(2, len(values) + 1)
-        self.listed = [~np.isnan(numbers.log10_probs) for numbers in values]
+class Pruner:
+    """Ranks a model's n-grams once, and can then cut it to any size.
 
-    def each_block(self, n: int, work: Callable[[_Rows], None]) -> None:
-        level, suffixes = self.statistics.levels[n - 1], self.statistics.suffixes(n)
-        own, below = self.values[n - 1], self.values[n - 2]
+    Both parts of each listed n-gram must be listed.
+    """
+
+    def __init__(self, statistics: Statistics, values: list[NgramValues], pruning: Pruning) -> None:
+        self._statistics, self._values, self._workspace = statistics, values, statistics.workspace
+        self._orders = range(2, len(values) + 1)
+        self.words = len(values[0].log10_probs)
+        # By order, from 2. A row that is not listed is worth 0.
+        self._worth = [
+            self._workspace.zeros(len(numbers.log10_probs), np.float32) for numbers in values[1:]
+        ]
+        if pruning.counts:
+            self._rate_by_counts(pruning.counts)
+        else:
+            self._rate_by_entropy()
+        for n in reversed(self._orders[1:]):
+            self._inherit(n)
+
+    def threshold_for(self, ngrams: int) -> float:
+        """The least worth to drop so that at most so many n-grams are left, with the words'."""
+        return _largest_but(ngrams - self.words, self._worth)
+
+    def cut(self, threshold: float, interpolate: bool = False) -> list[NgramValues]:
+        """The kept n-grams keep their probability, and the backoff weights make up the rest.
+
+        With `interpolate`, as in KenLM, the dropped mass goes to the lower order as a whole, so the
+        kept words get their share of it too. It is for models whose probabilities have such a share.
+        """
+        workspace = self._workspace
+        pruned = [
+            NgramValues(*(workspace.zeros(len(a), np.float32) for a in vars(numbers).values()))
+            for numbers in self._values
+        ]
+        pruned[0].log10_probs[:] = self._values[0].log10_probs
+
+        def rewrite(n: int, rows: _Rows) -> None:
+            block, children = rows.block, rows.children
+            gone = self._worth[n - 2][block.rows] <= threshold
+            if interpolate:
+                below = self._lower(pruned[n - 2], n, block)
+                own = np.maximum(rows.probs - rows.weights[children.owners] * rows.lower, 0)
+                weights = rows.weights + children.sums(own * gone)
+                lower = np.where(gone, 0, probabilities(below))
+                log10_probs = as_log10(own + weights[children.owners] * lower)
+                log10_weights = as_log10(weights)
+            else:
+                log10_probs = self._values[n - 1].log10_probs[block.rows]
+                log10_weights = normalizing_backoffs(
+                    children, rows.probs * ~gone, rows.lower * ~gone
+                )
+            pruned[n - 2].log10_backoffs[block.contexts] = np.where(
+                children.sums(~gone) > 0, log10_weights, 0
+            )
+            pruned[n - 1].log10_probs[block.rows] = np.where(gone, np.nan, log10_probs)
+
+        for n in self._orders:
+            self._each_block(n, partial(rewrite, n))
+        return pruned
+
+    def _lower(self, below: NgramValues, n: int, block: ContextBlock) -> Array:
+        return self._workspace.take(below.log10_probs, self._statistics.suffixes(n)[block.rows])
+
+    def _each_block(self, n: int, work: Callable[[_Rows], None]) -> None:
+        level, own, below = self._statistics.levels[n - 1], self._values[n - 1], self._values[n - 2]
+        self._statistics.suffixes(n)  # made here once, not by each thread
 
         def run(block: ContextBlock) -> None:
-            listed = self.listed[n - 1][block.rows]
+            listed = ~np.isnan(own.log10_probs[block.rows])
             numbers = (
                 np.where(listed, own.log10_probs[block.rows], -np.inf),
-                np.where(listed, below.log10_probs[suffixes[block.rows]], -np.inf),
+                np.where(listed, self._lower(below, n, block), -np.inf),
                 below.log10_backoffs[block.contexts],
             )
-            work(_Rows(block, Children.of(level, block), *map(probabilities, numbers)))
+            work(_Rows(block, Children.of(level, block), listed, *map(probabilities, numbers)))
 
-        self.statistics.workspace.run(f"Pruning {n}-grams", run, context_blocks(level))
+        self._workspace.run(
+            f"Pruning {n}-grams", run, context_blocks(level, self._workspace, SMALL_BLOCK_ROWS)
+        )
+
+    def _rate_by_counts(self, limits: Sequence[int]) -> None:
+        for n, worth in zip(self._orders, self._worth, strict=True):
+            counts = self._statistics.counts(n, continuation=False)
+            for rows in row_blocks(len(worth)):
+                listed = ~np.isnan(self._values[n - 1].log10_probs[rows])
+                worth[rows] = listed & (counts[rows] > limits[:n][-1])
+
+    def _rate_by_entropy(self) -> None:
+        """An n-gram is worth the rise in entropy from dropping it alone (Stolcke 1998).
+
+        With counts, a history's probability is its relative frequency. The model's own chain rule,
+        which Stolcke uses, is a poor guide under Kneser-Ney.
+        """
+        levels, total = self._statistics.levels, 1
+        if has_counts := levels[0].counts is not None:
+            total = int(self._statistics.counts(1, continuation=False).sum(dtype=np.int64))
+        joint: Array = probabilities(self._values[0].log10_probs)
+        joint[BOS_ID] = joint[EOS_ID]
+
+        def rate(worth: Array, histories: Array, longer: Array, rows: _Rows) -> None:
+            history = np.divide(histories[rows.block.contexts], total)[rows.children.owners]
+            worth[rows.block.rows] = np.maximum(history * _entropy_rise(rows), 1e-37) * rows.listed
+            if not has_counts:
+                longer[rows.block.rows] = history * rows.probs
+
+        for n, worth in zip(self._orders, self._worth, strict=True):
+            histories = joint if (counts := levels[n - 2].counts) is None else counts
+            joint = self._workspace.zeros(0 if has_counts else len(worth), np.float32)
+            self._each_block(n, partial(rate, worth, histories, joint))
+
+    def _inherit(self, n: int) -> None:
+        """A row is worth as much as any n-gram that starts or ends with it."""
+        level, suffixes = self._statistics.levels[n - 1], self._statistics.suffixes(n)
+        shorter, longer = self._worth[n - 3 : n - 1]
+        for block in context_blocks(level, self._workspace):
+            owners = Children.of(level, block).owners
+            np.maximum.at(shorter[block.contexts], owners, longer[block.rows])
+        for near in self._workspace.nearby(suffixes, shorter):
+            np.maximum.at(shorter, suffixes[near], longer[near])
 
 
-def prune(
-    statistics: Statistics, values: list[NgramValues], pruning: Pruning, interpolated: bool
-) -> list[NgramValues]:
-    """Both parts of each listed n-gram must be listed.
-
-    `interpolated` says that each listed probability includes a share of the lower order.
-    """
-    model = _Source(statistics, values)
-    if limits := pruning.counts:
-        frequent = [statistics.counts(n, continuation=False) > limits[:n][-1] for n in model.orders]
-        worth = [is_frequent.astype(np.float32) for is_frequent in frequent]
-    else:
-        worth = _entropy_costs(model)
-    for n in reversed(model.orders):
-        worth[n - 2][~model.listed[n - 1]] = 0
-        if n < len(values):
-            _inherit(worth[n - 2], worth[n - 1], statistics, n + 1)
-    threshold = _threshold(worth, pruning, len(values[0].log10_probs))
-    return _without(
-        model, [w <= threshold for w in worth], interpolated and pruning.counts is not None
-    )
-
-
-def _entropy_costs(model: _Source) -> list[Array]:
-    """For each n-gram above order 1, the rise in entropy from dropping it alone (Stolcke 1998).
-
-    With counts, a history's probability is its relative frequency. The model's own chain rule,
-    which Stolcke uses, is a poor guide under Kneser-Ney.
-    """
-    levels = model.statistics.levels
-    histories: Array = probabilities(model.values[0].log10_probs)
-    histories[BOS_ID] = histories[EOS_ID]
-    costs = []
-    for n in model.orders:
-        if (counts := levels[n - 2].counts) is not None:
-            histories = counts / model.statistics.counts(1, continuation=False).sum(dtype=np.int64)
-        costs.append(np.empty(len(levels[n - 1]), np.float32))
-        longer = np.empty(len(levels[n - 1]), np.float32)
-        model.each_block(n, partial(_rate, histories, costs[-1], longer))
-        histories = longer
-    return costs
-
-
-def _rate(histories: Array, costs: Array, joint: Array, rows: _Rows) -> None:
+def _entropy_rise(rows: _Rows) -> Floats:
+    """Per unit of the history's probability."""
     owners = rows.children.owners
     left = np.maximum(1 - rows.children.sums(rows.probs), _TINY)[owners]
     left_below = np.maximum(1 - rows.children.sums(rows.lower), _TINY)[owners]
     probs, lower = np.maximum(rows.probs, _TINY**2), np.maximum(rows.lower, _TINY**2)
     new_weights = (left + probs) / (left_below + lower)
     own = probs * np.log(probs / (new_weights * lower))
-    others = left * np.log(left / left_below / new_weights)
-    history = histories[rows.block.contexts][owners]
-    costs[rows.block.rows] = np.maximum(history * (own + others), 1e-37)
-    joint[rows.block.rows] = history * probs
+    return own + left * np.log(left / left_below / new_weights)  # type: ignore[no-any-return]
 
 
-def _inherit(worth: Array, longer_worth: Array, statistics: Statistics, n: int) -> None:
-    """A row is worth as much as any n-gram that starts or ends with it."""
-    level, suffixes = statistics.levels[n - 1], statistics.suffixes(n)
-    for block in context_blocks(level):
-        np.maximum.at(
-            worth[block.contexts], Children.of(level, block).owners, longer_worth[block.rows]
-        )
-        np.maximum.at(worth, suffixes[block.rows], longer_worth[block.rows])
+def _largest_but(count: int, arrays: list[Array]) -> float:
+    """The largest of the values after the first `count`, or 0. None of them is negative.
 
-
-def _threshold(worth: list[Array], pruning: Pruning, words: int) -> float:
-    if pruning.size is None:
-        return float(np.log1p(pruning.entropy or 0))
-    if pruning.size < words:
-        raise UsageError(f"--size must be at least {words:,}, since every word keeps its 1-gram.")
-    everything = np.concatenate([np.zeros(1, np.float32), *worth])
-    last_dropped = max(len(everything) - (pruning.size - words) - 1, 0)
-    everything.partition(last_dropped)
-    return float(everything[last_dropped])
-
-
-def _without(model: _Source, dropped: list[Array], interpolate: bool) -> list[NgramValues]:
-    """The kept n-grams keep their probability, and the backoff weights make up the rest.
-
-    With `interpolate`, as in KenLM, the dropped mass goes to the lower order as a whole, so the
-    kept words get their share of it too.
+    The bits of such floats sort as integers, so two tallies find it, a half of its bits each.
     """
-    pruned = [
-        NgramValues(v.log10_probs.copy(), np.zeros_like(v.log10_backoffs)) for v in model.values
-    ]
-
-    def rewrite(n: int, rows: _Rows) -> None:
-        block, children, gone = rows.block, rows.children, dropped[n - 2][rows.block.rows]
-        below = pruned[n - 2].log10_probs[model.statistics.suffixes(n)[block.rows]]
-        lower = np.where(gone, 0, probabilities(below))
-        if interpolate:
-            own = np.maximum(rows.probs - rows.weights[children.owners] * rows.lower, 0)
-            weights = rows.weights + children.sums(own * gone)
-            pruned[n - 1].log10_probs[block.rows] = as_log10(own + weights[children.owners] * lower)
-            log10_weights = as_log10(weights)
-        else:
-            log10_weights = normalizing_backoffs(children, rows.probs * ~gone, lower)
-        pruned[n - 2].log10_backoffs[block.contexts] = np.where(
-            children.sums(~gone) > 0, log10_weights, 0
-        )
-        pruned[n - 1].log10_probs[block.rows][gone] = np.nan
-
-    for n in model.orders:
-        model.each_block(n, partial(rewrite, n))
-    return pruned
+    blocks = [a[rows].view(np.int32) for a in arrays for rows in row_blocks(len(a))]
+    if count >= sum(map(len, blocks)):
+        return 0
+    found = 0
+    for shift in (16, 0):
+        tallies = np.zeros(2**16, np.int64)
+        for bits in blocks:
+            tally((bits if shift else bits[bits >> 16 == found >> 16]) >> shift & 0xFFFF, tallies)
+        above = offsets_of(tallies[::-1])
+        place = int(above.searchsorted(count, "right")) - 1
+        found, count = found | (0xFFFF - place) << shift, count - int(above[place])
+    return float(np.int32(found).view(np.float32))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lmstore.building.fitting import make_model, remove_model, write_pruned
+from lmstore.building.held_out import in_groups, score_in_draft
 from lmstore.building.pruning import Pruning
 from lmstore.building.recipes import Recipe, check_model_name, edited_parameters
 from lmstore.errors import ModelError, UsageError
@@ -13,9 +14,10 @@ from lmstore.io.sources import TextBatch
 from lmstore.ngrams.statistics import Statistics
 from lmstore.runtime.arrays import Ids
 from lmstore.scoring.adapting import tune_weights
-from lmstore.scoring.batches import number_words, require_text, score_together
+from lmstore.scoring.batches import number_words, require_text
 from lmstore.scoring.sql_lookup import SqlLookup
 from lmstore.settings import check_order
+from lmstore.smoothing.backoff import fill_unlisted
 from lmstore.smoothing.methods import DEFAULT_METHOD, find_method
 from lmstore.smoothing.parameters import (
     Given,
@@ -24,7 +26,7 @@ from lmstore.smoothing.parameters import (
 )
 from lmstore.smoothing.tuning import tune_parameters
 from lmstore.storage.catalog import ModelEntry, write_model
-from lmstore.storage.reading import fill_unlisted, read_levels, read_values
+from lmstore.storage.reading import read_levels, read_values
 from lmstore.storage.user_objects import PREVIOUS
 from lmstore.storage.writing import Draft
 
@@ -44,14 +46,16 @@ def fit_model(draft: Draft, request: FitRequest, held_out: list[TextBatch]) -> N
     catalog, ids = draft.previous.catalog, np.empty(0, np.int32)
     if held_out:
         known = SqlLookup(draft.previous, catalog.entry()).word_ids
-        require_text(ids := number_words(held_out, catalog.tokenizer, known)[1], held_out)
+        parts = [number_words(some, catalog.tokenizer, known)[1] for some in in_groups(held_out)]
+        require_text(ids := np.concatenate(parts), held_out)
+        del parts
     old = next((e for e in catalog.models if e.model == request.name), None)
     if old and not old.smoothing and not (request.smoothing or request.order or request.param):
         entry = replace(old, is_default=old.is_default or request.default)
     else:
         entry = _estimate(draft, request, old, ids)
     if held_out:
-        scored = score_together(held_out, catalog.tokenizer, SqlLookup(draft.reader(), entry))
+        scored = score_in_draft(draft, entry, held_out)
         entry = replace(entry, recipe={**entry.recipe, "adapt": tune_weights(scored)})
     write_model(draft.cursor, entry)
 
@@ -109,7 +113,7 @@ def prune_model(
     levels = read_levels(draft.previous, entry.max_order, workspace, catalog.has_counts)
     values = read_values(draft.previous, entry, workspace)
     if entry.method == "arpa":
-        fill_unlisted(levels, values, SqlLookup(draft.previous, entry).ngram_scores)
+        fill_unlisted(levels, values, workspace)
     write_pruned(draft, Statistics(levels, workspace), entry, values, [pruning], name, default)
 
 

@@ -90,7 +90,6 @@ def write_token_index(
 
 def write_word_index(writer: IndexWriter, source: Stream, workspace: Workspace) -> None:
     """Beside each word, it has its origin: the position of the token that it came from."""
-    workspace.adopt(source.mapping)
     split = WORDS.sentences(source.words)
     is_kept = np.array(list(map(is_word, split.words.to_pylist())))[split.ids]
     word_ids, word_starts = split.ids[is_kept], offsets_of(is_kept)[split.offsets]
@@ -142,7 +141,8 @@ def _write_stream(
     _write_sections(writer, sections, workspace)
     # The sort reads at scattered places, so it needs all the memory that there is.
     sections.clear()
-    pa.default_memory_pool().release_unused()
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()
     suffixes, buckets = sort_suffixes(tokens, len(words), workspace)
     _write_sections(writer, {"suffixes": suffixes, "buckets": buckets}, workspace)
     writer.finish()

@@ -4,93 +4,117 @@ Suffixes that share h tokens are in the order of the suffixes h tokens on, so ea
 A round goes backwards through the text and uses its own results, so one settles a copied document.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 
 from lmstore.ngrams.trie import row_blocks
-from lmstore.runtime.arrays import Array, Ids
-from lmstore.runtime.compiling import at, helper, kernel, prefetch
+from lmstore.runtime.arrays import Array, Ids, offsets_of, repeated, set_values
+from lmstore.runtime.compiling import at, helper, kernel, kernel_without_allocation
 from lmstore.runtime.workspace import Workspace
 
 _BLOCK = 2**20
-_AHEAD = 24
 _LARGE_GROUP = 512
 
 
-def break_long_ties(suffixes: Ids, ties: Ids, depth: int, workspace: Workspace) -> None:
-    """`ties` has the size of each group that shares `depth` tokens, at the group's first position."""
-    largest = int(ties.max())
-    if not largest:
-        return
+class _Groups(NamedTuple):
+    """Some groups that tie, with their suffixes copied out, one group after the other."""
+
+    firsts: Array  # each group's first position in the text
+    cuts: Array  # where each starts in the arrays below, and where the last one ends
+    places: Ids  # in the suffix array
+    positions: Ids
+
+
+def break_long_ties(suffixes: Ids, tied: Array, depth: int, workspace: Workspace) -> None:
+    """`tied` has a row for each group that shares `depth` tokens: its first position, and its size."""
+    # By position, the size of the group that it is the first of, or 0.
+    ties = workspace.zeros(len(suffixes), np.int32)
+    workspace.put(ties, tied[:, 0], tied[:, 1])
     # By position, the place in `suffixes` where its group starts.
     ranks, blocks = workspace.zeros(len(suffixes), np.int32), row_blocks(len(suffixes), _BLOCK)
-    workspace.run("Ranking suffixes", lambda b: _rank(suffixes[b], b.start, ranks), blocks)
-    workspace.run("Ranking suffixes", lambda b: _share(ties[b], b.start, suffixes, ranks), blocks)
-    keys = workspace.zeros(largest, np.int64)
-    while unsettled := [block for block in blocks if ties[block].any()]:
-        for block in reversed(unsettled):
-            sizes, first = ties[block], block.start
-            while (i := _split_small(sizes, first, depth, suffixes, ranks, ties, keys)) >= 0:
-                size, start, sizes = int(sizes[i]), int(ranks[first + i]), sizes[:i]
-                _fill_large(keys[:size], size, start, depth, suffixes, ranks)
-                # A phrase that repeats over and over gives long runs, which this sort keeps.
-                keys[:size].sort(kind="stable")
-                _regroup_large(keys[:size], size, start, suffixes, ranks, ties)
-            workspace.release_pages()
-        depth *= 2
+    keys = workspace.zeros(int(tied[:, 1].max()), np.int64)
+
+    def groups_in(block: slice) -> Iterator[_Groups]:
+        """From the last to the first."""
+        found = np.flatnonzero(ties[block]) + block.start
+        shares = np.cumsum(ties[found]) // _BLOCK
+        edges = [*np.flatnonzero(np.diff(shares, prepend=-1)).tolist(), len(found)]
+        for first, end in reversed(list(pairwise(edges))):
+            firsts = found[first:end]
+            cuts = offsets_of(ties[firsts]).astype(np.int32)
+            places = repeated(ranks[firsts] - cuts[:-1], cuts)
+            places += np.arange(len(places), dtype=np.int32)
+            yield _Groups(firsts, cuts, places, workspace.take(suffixes, places))
+
+    def rank(block: slice) -> None:
+        set_values(suffixes[block], np.arange(block.start, block.stop, dtype=np.int32), ranks)
+
+    def share_ranks(block: slice) -> None:
+        for groups in groups_in(block):
+            set_values(groups.positions, repeated(ranks[groups.firsts], groups.cuts), ranks)
+
+    with workspace.resident(ranks):
+        workspace.run("Ranking suffixes", rank, blocks)
+        workspace.run("Ranking suffixes", share_ranks, blocks)
+        while unsettled := [block for block in blocks if ties[block].any()]:
+            for block in reversed(unsettled):
+                for groups in groups_in(block):
+                    sizes = _split(groups, depth, ranks, keys)
+                    workspace.put(suffixes, groups.places, groups.positions)
+                    ties[groups.firsts], runs = 0, np.flatnonzero(sizes)
+                    workspace.put(ties, groups.positions[runs], sizes[runs])
+            depth *= 2
 
 
-@kernel
-def _rank(suffixes: Ids, first: int, ranks: Ids) -> None:
-    for i in range(len(suffixes)):
-        prefetch(ranks, suffixes[at(min(i + _AHEAD, len(suffixes) - 1))])
-        ranks[at(suffixes[i])] = first + i
+def _split(groups: _Groups, depth: int, ranks: Ids, keys: Array) -> Ids:
+    """Sort each group's positions. Returns the size of each run that still ties, at its start."""
+    _, cuts, places, positions = groups
+    sizes = np.zeros(len(positions), np.int32)
+    while (i := _split_small(cuts, places, positions, depth, ranks, sizes, keys)) >= 0:
+        start, size, cuts = int(cuts[i]), int(cuts[i + 1] - cuts[i]), cuts[: i + 1]
+        _fill_large(keys[:size], size, start, positions, depth, ranks)
+        # A phrase that repeats over and over gives long runs, which this sort keeps.
+        keys[:size].sort(kind="stable")
+        _regroup_large(keys[:size], size, start, places, positions, ranks, sizes)
+    return sizes
 
 
-@kernel
-def _share(sizes: Ids, first: int, suffixes: Ids, ranks: Ids) -> None:
-    """Give all the suffixes of a group the rank of its first."""
-    for i in range(len(sizes)):
-        if sizes[i]:
-            prefetch(suffixes, ranks[first + min(i + _AHEAD, len(sizes) - 1)])
-            rank = ranks[first + i]
-            for place in range(rank + 1, rank + sizes[i]):
-                ranks[at(suffixes[at(place)])] = rank
-
-
-@kernel
+@kernel_without_allocation
 def _split_small(
-    sizes: Ids, first: int, depth: int, suffixes: Ids, ranks: Ids, ties: Ids, keys: Array
+    cuts: Ids, places: Ids, positions: Ids, depth: int, ranks: Ids, sizes: Ids, keys: Array
 ) -> int:
-    """Split the groups in `sizes` from the last. Stops at a large one, and returns its place or -1."""
-    for i in range(len(sizes) - 1, -1, -1):
-        size = sizes[i]
+    """Split the groups from the last. Stops at a large one, and returns its number or -1."""
+    for i in range(len(cuts) - 2, -1, -1):
+        start, size = int(cuts[i]), int(cuts[i + 1] - cuts[i])
         if size > _LARGE_GROUP:
             return i
-        if size:
-            prefetch(suffixes, ranks[max(first + i - _AHEAD, 0)])
-            start = ranks[first + i]
-            _fill_keys(keys, size, start, depth, suffixes, ranks)
-            _shell_sort(keys, size)
-            _regroup(keys, size, start, suffixes, ranks, ties)
+        _fill_keys(keys, size, start, positions, depth, ranks)
+        _shell_sort(keys, size)
+        _regroup(keys, size, start, places, positions, ranks, sizes)
     return -1
 
 
 @helper
-def _fill_keys(keys: Array, size: int, start: int, depth: int, suffixes: Ids, ranks: Ids) -> None:
+def _fill_keys(keys: Array, size: int, start: int, positions: Ids, depth: int, ranks: Ids) -> None:
     for i in range(size):
-        position = np.int64(suffixes[at(start + i)])
+        position = np.int64(positions[at(start + i)])
         keys[i] = np.int64(ranks[at(position + depth)]) << 32 | position
 
 
 @helper
-def _regroup(keys: Array, size: int, start: int, suffixes: Ids, ranks: Ids, ties: Ids) -> None:
-    ties[suffixes[start]] = run = 0
+def _regroup(
+    keys: Array, size: int, start: int, places: Ids, positions: Ids, ranks: Ids, sizes: Ids
+) -> None:
+    run = 0
     for i in range(size):
         position = keys[i] & 0xFFFFFFFF
-        suffixes[at(start + i)], ranks[at(position)] = position, start + run
+        positions[at(start + i)], ranks[at(position)] = position, places[at(start + run)]
         if i + 1 == size or keys[i + 1] >> 32 != keys[i] >> 32:
             if i > run:
-                ties[suffixes[start + run]] = i + 1 - run
+                sizes[at(start + run)] = i + 1 - run
             run = i + 1
 
 

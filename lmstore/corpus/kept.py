@@ -129,7 +129,7 @@ class _StreamKeeper(Keeper[Stream]):
 
         text = self._text
         if self._unit == "words":
-            source = _StreamKeeper(text, "tokens").open() or text.stream("tokens")
+            source = _StreamKeeper(text, "tokens").open(workspace) or text.stream("tokens")
             write_word_index(writer, source, workspace)
             return
         if text.snapshot.catalog.tokenizer.yields_words:

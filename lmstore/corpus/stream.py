@@ -1,6 +1,5 @@
 """The kept text as one array of ids, with its suffix array."""
 
-import mmap
 from bisect import bisect_left, bisect_right
 from functools import cached_property
 
@@ -27,10 +26,6 @@ class Stream:
         self.words = self.strings("words")
         # Python reads single values from these several times faster than from arrays.
         self._views = self.tokens.data, self.suffixes.data, self.buckets.data
-
-    @property
-    def mapping(self) -> mmap.mmap:
-        return self.tokens.base.obj  # type: ignore[no-any-return,union-attr]
 
     def strings(self, name: str) -> pa.Array:
         return strings_from(self.sections[f"{name}_bytes"], self.sections[f"{name}_offsets"])

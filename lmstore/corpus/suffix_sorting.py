@@ -28,12 +28,13 @@ _KEY_BITS = 63
 def sort_suffixes(tokens: Ids, words: int, workspace: Workspace) -> tuple[Ids, Array]:
     """The suffix array, and where each word's suffixes start in it. `tokens` ends in `</s>`."""
     suffixes, buckets = _bucket(tokens, words, workspace)
-    # At the first position of each group that is left to doubling, the group's size.
-    ties = workspace.zeros(len(tokens), np.int32)
     token_bits = (words - 1).bit_length()
 
-    def refine(groups: Array, depth: int) -> list[tuple[Array, int]]:
-        """A group is a row: its start in `suffixes`, and its size. It shares `depth` tokens."""
+    def refine(groups: Array, depth: int) -> tuple[list[tuple[Array, int]], Array]:
+        """A group is a row: its start in `suffixes`, and its size. It shares `depth` tokens.
+
+        Returns the batches for another round, and the groups that are left to doubling.
+        """
         place_bits = int(groups[:, 1].max()).bit_length()
         width = (_KEY_BITS - place_bits - (len(groups) - 1).bit_length()) // token_bits
         keys = workspace.zeros(int(groups[:, 1].sum()), np.int64)
@@ -42,23 +43,31 @@ def sort_suffixes(tokens: Ids, words: int, workspace: Workspace) -> tuple[Ids, A
         keys.sort()
         tied = np.empty((len(keys) // 2, 2), np.int64)
         tied = tied[: _unpack(keys, groups, positions, token_bits, place_bits, suffixes, tied)]
+        long_ties = np.empty((len(keys) // 2, 2), np.int32)
         del keys, positions
-        tied = tied[: _finish_small(tied, tokens, depth + width, suffixes, ties)]
-        return [(batch, depth + width) for batch in _batches(tied)]
+        kept, found = _finish_small(tied, tokens, depth + width, suffixes, long_ties)
+        return [(batch, depth + width) for batch in _batches(tied[:kept])], long_ties[:found].copy()
 
-    def finish(groups: Array) -> None:
+    def finish(groups: Array) -> Array:
         # Not by recursion: a closure that calls itself keeps the arrays until garbage is collected.
-        pending = [(groups, 1)]
+        pending, long_ties = [(groups, 1)], []
         while pending:
-            pending += refine(*pending.pop())
+            more, found = refine(*pending.pop())
+            pending += more
+            long_ties.append(found.reshape(-1))
+        return np.concatenate(long_ties)
 
     sizes = np.diff(buckets)
     sizes[EOS_ID] = 0
     batches = _batches(np.column_stack([buckets[:-1], sizes])[sizes > 1])
     # With the largest first, batches that run side by side take about as long.
     batches.sort(key=lambda groups: -groups[:, 1].sum())
-    workspace.run("Sorting suffixes", finish, batches)
-    break_long_ties(suffixes, ties, _DEPTH, workspace)
+    long_ties = workspace.column(None, np.int32)
+    with workspace.resident(tokens):
+        for found in workspace.map("Sorting suffixes", finish, batches):
+            long_ties.append(found)
+    if long_ties.length:
+        break_long_ties(suffixes, long_ties.finish().reshape(-1, 2), _DEPTH, workspace)
     return suffixes, buckets
 
 
@@ -72,10 +81,9 @@ def _bucket(tokens: Ids, words: int, workspace: Workspace) -> tuple[Ids, Array]:
     suffixes = workspace.zeros(len(tokens), np.int32)
 
     def place(i: int) -> None:
-        for block in row_blocks(parts[i].stop - parts[i].start, 2**22):
-            first = parts[i].start + block.start
-            place_in_buckets(tokens[parts[i]][block], first, cursors[i], suffixes)
-            workspace.release_pages()
+        some = tokens[parts[i]]
+        for near in workspace.nearby(some, suffixes, starts=buckets):
+            place_in_buckets(some[near], np.r_[near] + parts[i].start, cursors[i], suffixes)
 
     workspace.run("Sorting suffixes", place, numbers)
     return suffixes, buckets
@@ -146,16 +154,22 @@ def _unpack(
 
 
 @kernel_without_allocation
-def _finish_small(groups: Array, tokens: Ids, depth: int, suffixes: Ids, ties: Ids) -> int:
-    """Move the groups that need another round to the front, and return their number."""
-    kept = 0
+def _finish_small(
+    groups: Array, tokens: Ids, depth: int, suffixes: Ids, long_ties: Array
+) -> tuple[int, int]:
+    """Move the groups that need another round to the front, and count them and the `long_ties`.
+
+    Those get a row for each group that is left to doubling: its first position, and its size.
+    """
+    kept = found = 0
     for group in range(len(groups)):
         ahead = groups[min(group + 8, len(groups) - 1), 0]
         prefetch(tokens, suffixes[ahead] + depth)
         prefetch(tokens, suffixes[ahead + 1] + depth)
         start, size = groups[group, 0], groups[group, 1]
         if depth >= _DEPTH:
-            ties[suffixes[start]] = size
+            long_ties[found, 0], long_ties[found, 1] = suffixes[start], size
+            found += 1
         elif size > _SMALL_GROUP:
             groups[kept, 0], groups[kept, 1] = start, size
             kept += 1
@@ -164,9 +178,10 @@ def _finish_small(groups: Array, tokens: Ids, depth: int, suffixes: Ids, ties: I
             for i in range(start + 1, start + size + 1):
                 if i == start + size or _compare(tokens, suffixes[i - 1], suffixes[i], depth):
                     if i - run > 1:
-                        ties[suffixes[run]] = i - run
+                        long_ties[found, 0], long_ties[found, 1] = suffixes[run], i - run
+                        found += 1
                     run = i
-    return kept
+    return kept, found
 
 
 @helper

@@ -41,5 +41,4 @@ def sort_entries(
         for block in row_blocks(len(level)):
             log10_probs = numbers.log10_probs[block]
             log10_probs[(level.words[block] == BOS_ID) & ~np.isnan(log10_probs)] = -np.inf
-            workspace.release_pages()
     return sorter.levels, values

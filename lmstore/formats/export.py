@@ -23,7 +23,8 @@ from lmstore.runtime.budget import Budget
 from lmstore.runtime.workspace import Workspace
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import Resources
-from lmstore.storage.reading import fill_unlisted, read_levels, read_model
+from lmstore.smoothing.backoff import fill_unlisted
+from lmstore.storage.reading import read_levels, read_model
 from lmstore.text.symbols import BOS_ID
 
 log = logging.getLogger("lmstore")
@@ -41,7 +42,7 @@ def _finite_model(
 ) -> tuple[list[Level], list[NgramValues]]:
     """With a value for every row, and none that other tools refuse."""
     levels, values = read_model(model.snapshot, model.entry, workspace)
-    fill_unlisted(levels, values, model.lookup.ngram_scores)
+    fill_unlisted(levels, values, workspace)
     for level, numbers in zip(levels, values, strict=True):
         for rows in row_blocks(len(level)):
             log10_probs, log10_backoffs = numbers.log10_probs[rows], numbers.log10_backoffs[rows]
@@ -49,7 +50,6 @@ def _finite_model(
             # Rounding can leave a certain word a hair above 0, which KenLM refuses.
             np.clip(log10_probs, LOG10_OF_ZERO, 0, out=log10_probs)
             np.maximum(log10_backoffs, LOG10_OF_ZERO, out=log10_backoffs)
-            workspace.release_pages()
     return levels, values
 
 
@@ -123,7 +123,7 @@ def export_file(model: StoredModel, path: Path, counts: bool, resources: Resourc
     folder = Path(resources.temp_dir or tempfile.gettempdir())
     workspace = Workspace(Budget.of(resources.memory), folder)
     with (
-        snapshot.limited(workspace.budget.duckdb_bytes if resources.memory else None),
+        snapshot.limited(workspace.budget.shared_reading_bytes()),
         open_output(path, [snapshot.path]) as file,
     ):
         if not (counts or kind):

@@ -20,7 +20,7 @@ def export_store(model: StoredModel, path: Path, resources: Resources) -> None:
         raise UsageError(f"Writing to {path} would destroy a store. Pick another name.")
     with (
         write_store(path, "create", resources) as draft,
-        model.snapshot.limited(draft.workspace.budget.duckdb_bytes if resources.memory else None),
+        model.snapshot.limited(draft.workspace.budget.shared_reading_bytes()),
     ):
         levels, values = read_model(model.snapshot, entry, draft.workspace)
         write_ngrams(draft, model.words, levels, model.tokenizer)

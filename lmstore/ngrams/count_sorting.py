@@ -15,7 +15,7 @@ from lmstore.errors import InputError
 from lmstore.ngrams.markers import keep_within_sentences, respell_markers
 from lmstore.ngrams.sorting import Entries, Sorter
 from lmstore.ngrams.trie import Level, context_blocks, row_blocks, word_columns
-from lmstore.ngrams.vocabulary import VocabularyRule, choose_vocabulary
+from lmstore.ngrams.vocabulary import BatchWords, VocabularyRule, choose_vocabulary
 from lmstore.runtime.arrays import (
     Array,
     Ids,
@@ -23,6 +23,7 @@ from lmstore.runtime.arrays import (
     look_up,
     offsets_of,
     strings_of,
+    take,
     to_numpy,
 )
 from lmstore.runtime.threads import ordered_map
@@ -73,7 +74,6 @@ def sort_counts(
         narrow = workspace.zeros(len(level), integer_type(max(totals)))
         for rows in row_blocks(len(level)):
             narrow[rows] = wide[rows]
-            workspace.release_pages()
         levels.append(replace(level, counts=narrow))
     return words, levels
 
@@ -86,36 +86,36 @@ def _number_words(
     order: int,
     is_foreign: bool,
 ) -> tuple[pa.Array, list[Entries]]:
-    """Each table numbers its own words at first, so that tables need not wait for each other."""
     columns = [
         (workspace.column(None, np.int32), workspace.column(None, np.int64))
         for _ in range(MAX_ORDER)
     ]
-    word_lists, weights = [strings_of(SPECIAL_WORDS)], [np.zeros(len(SPECIAL_WORDS), np.int64)]
+    table_words = BatchWords(workspace)
     spans: list[tuple[int, int, slice]] = []
-    for own_words, own_weights, parts in ordered_map(_split, tables, workspace.budget.threads):
+    split = ordered_map(_split, tables, workspace.budget.threads)
+    for table, (own_words, own_weights, parts) in enumerate(split):
         for n, (ids, counts) in parts.items():
             if n > MAX_ORDER:
                 raise InputError(
                     f"{name} has an n-gram of {n} words, past the limit of {MAX_ORDER}."
                 )
             first = columns[n - 1][0].length
-            spans.append((len(word_lists), n, slice(first, first + len(ids))))
+            spans.append((table, n, slice(first, first + len(ids))))
             columns[n - 1][0].append(ids)
             columns[n - 1][1].append(counts)
             order = max(order, n)
-        word_lists.append(own_words)
-        weights.append(own_weights)
-    if is_foreign:
-        word_lists[1:] = respell_markers(word_lists[1:])
-    words, word_ids = _choose_words(word_lists, np.concatenate(weights), rule)
-    starts = offsets_of(np.array(list(map(len, word_lists))))
+        table_words.add(own_words, own_weights)
+    distinct, weights, table_places = table_words.finish()
+    distinct = respell_markers(distinct) if is_foreign else distinct
+    # A word counts as at least 1 here, so that it is not dropped as unused.
+    weights = np.maximum(np.pad(weights, (len(SPECIAL_WORDS), 0)), 1)
+    words, word_ids, _ = choose_vocabulary([strings_of(SPECIAL_WORDS), distinct], weights, rule)
     orders = [_entries(n, *pair) for n, pair in enumerate(columns[: max(order, 1)], 1)]
 
     def renumber(span: tuple[int, int, slice]) -> None:
         table, n, places = span
         ids = orders[n - 1].ids.reshape(-1)[places]
-        look_up(ids, word_ids[starts[table] :], ids)
+        look_up(ids, take(word_ids[len(SPECIAL_WORDS) :], table_places[table]), ids)
 
     workspace.run("Numbering words", renumber, spans)
     return words, orders
@@ -138,17 +138,6 @@ def _split(table: pa.Table) -> tuple[pa.Array, Array, dict[int, tuple[Ids, Array
     return words, np.minimum(weights, 1e12).astype(np.int64), parts
 
 
-def _choose_words(
-    word_lists: list[pa.Array], weights: Array, rule: VocabularyRule
-) -> tuple[pa.Array, Ids]:
-    """A word counts as at least 1 here, so that it is not dropped as unused."""
-    encoded = pa.concat_arrays(word_lists).dictionary_encode()
-    places, totals = to_numpy(encoded.indices), np.zeros(len(encoded.dictionary), np.int64)
-    np.add.at(totals, places, weights)
-    words, ids, _ = choose_vocabulary([encoded.dictionary], np.maximum(totals, 1), rule)
-    return words, ids[places]
-
-
 def _total(counts: Array, name: str) -> int:
     if (total := counts.sum(dtype=np.float64)) > _LARGEST_TOTAL:
         raise InputError(f"The counts in {name} add up to {total:,.0f}, past the limit of 2^62.")
@@ -165,10 +154,9 @@ def _derive(
     """Fill in the counts of order n that are 0, and check the others."""
     level, workspace, derived, raised = sorter.levels[n], sorter.workspace, 0, 0
     before = workspace.zeros(len(counts), np.int64)
-    for rows in row_blocks(0 if counts.all() else len(level)):
-        np.add.at(before, sorter.suffixes[n][rows], longer[rows])
-        workspace.release_pages()
-    for block in context_blocks(level) if len(counts) else ():
+    for near in () if counts.all() else workspace.nearby(sorter.suffixes[n], before):
+        np.add.at(before, sorter.suffixes[n][near], longer[near])
+    for block in context_blocks(level, workspace) if len(counts) else ():
         own = counts[block.contexts]
         after = np.diff(offsets_of(longer[block.rows])[block.starts(level)])
         if (is_rarer := (own > 0) & (own < after * (1 - ROUNDING_SHARE))).any():
@@ -183,7 +171,6 @@ def _derive(
         derived += int(np.count_nonzero(own[missing]))
         raised += int(np.count_nonzero(own < after))
         np.maximum(own, after, out=own)
-        workspace.release_pages()
     if raised:
         log.warning(
             "Raised %s rounded counts of %d-grams to the sum of their extensions.", f"{raised:,}", n

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from lmstore.ngrams.numbering import NumberedText
-from lmstore.ngrams.trie import Level, row_blocks, unigram_level
+from lmstore.ngrams.trie import Level, unigram_level
 from lmstore.runtime.arrays import Array, Ids, Integers, integer_type, offsets_of
 from lmstore.runtime.compiling import at, helper, kernel, prefetch
 from lmstore.runtime.workspace import Workspace
@@ -22,7 +22,6 @@ _DIGIT_BITS = 9
 _DIGITS = 2**_DIGIT_BITS
 _INSERTION_SORT_LIMIT = 48
 _SMALLEST_PARTITION = 2**18
-_SCAN_TOKENS = 2**24
 
 # For one order: the last words, the counts, and the number of children of each context.
 Runs = tuple[Ids, Integers, Integers]
@@ -80,16 +79,17 @@ def _count_partition(
     keys = np.empty(int(sizes.sum()), np.int64)
     spare = np.empty(int(sizes.max()), np.int64)
     cursors = offsets_of(sizes)
-    for part in row_blocks(len(tokens), _SCAN_TOKENS):
+    for part in workspace.windows(tokens):
         _collect_positions(tokens[part], part.start, first_words.start, cursors[:-1], keys)
-        workspace.release_pages()
 
     word_bits = len(corpus.words).bit_length()
     orders = []
     for offset in range(1, order):
         children = np.empty(len(sizes), integer)
         words, counts = np.empty(len(keys), np.int32), np.empty(len(keys), integer)
-        _sort_groups(keys, sizes, tokens, offset, word_bits, spare)
+        for window in workspace.windows(tokens):
+            _add_words(keys, tokens[offset:], window.start, window.stop)
+        _sort_groups(keys, sizes, word_bits, spare)
         rows, unfinished = _read_runs(keys, sizes, words, counts, children)
         words, counts, keys = words[:rows], counts[:rows], keys[:unfinished]
         sizes = np.where(words == EOS_ID, 0, counts)
@@ -115,14 +115,18 @@ def _collect_positions(tokens: Ids, base: int, first: int, cursors: Array, keys:
 
 
 @kernel
-def _sort_groups(
-    keys: Array, sizes: Integers, tokens: Ids, offset: int, word_bits: int, spare: Array
-) -> None:
-    """Put the word at `offset` from each position into its key, and sort each group by it."""
+def _add_words(keys: Array, tokens: Ids, first: int, end: int) -> None:
+    """Put the word at each position from `first` up to `end` into the position's key."""
     for i in range(len(keys)):
-        prefetch(tokens, (keys[min(i + 32, len(keys) - 1)] & _POSITION_MASK) + offset)
         position = keys[i] & _POSITION_MASK
-        keys[i] = np.int64(tokens[position + offset]) << POSITION_BITS | position
+        prefetch(tokens, min(max(keys[min(i + 32, len(keys) - 1)] & _POSITION_MASK, first), end))
+        if first <= position < end:
+            keys[i] = np.int64(tokens[at(position)]) << POSITION_BITS | position
+
+
+@kernel
+def _sort_groups(keys: Array, sizes: Integers, word_bits: int, spare: Array) -> None:
+    """Sort each group of keys by their words."""
     buckets = np.empty(_DIGITS, np.int64)
     start = 0
     for group in range(len(sizes)):

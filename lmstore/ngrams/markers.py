@@ -18,17 +18,17 @@ log = logging.getLogger("lmstore")
 _SPELLINGS = {BOS: ("<S>", "_START_"), EOS: ("</S>", "_END_"), UNK: ("<UNK>",)}
 
 
-def respell_markers(word_lists: list[pa.Array]) -> list[pa.Array]:
-    """Another spelling stands for a marker only if the usual one is nowhere in the lists."""
+def respell_markers(words: pa.Array) -> pa.Array:
+    """Another spelling stands for a marker only if the usual one is not among the words."""
 
     def occurs(word: str) -> bool:
-        return any(pc.index(words, word).as_py() >= 0 for words in word_lists)
+        return bool(pc.index(words, word).as_py() >= 0)
 
     for marker, others in _SPELLINGS.items():
         for written in [] if occurs(marker) else filter(occurs, others):
             log.warning("Read %s as %s.", written, marker)
-            word_lists = [pc.if_else(pc.equal(w, written), marker, w) for w in word_lists]
-    return word_lists
+            words = pc.if_else(pc.equal(words, written), marker, words)
+    return words
 
 
 def keep_within_sentences(orders: list[Entries], workspace: Workspace) -> None:
@@ -64,7 +64,6 @@ def keep_within_sentences(orders: list[Entries], workspace: Workspace) -> None:
                 kept &= (part[:, 0] == BOS_ID) & (part[:, -1] == EOS_ID)
             columns[n][0].append(part[kept].reshape(-1))
             columns[n][1].append(counts[kept])
-        workspace.release_pages()
     orders[1:] = [Entries(i.finish().reshape(-1, n), [c.finish()]) for n, (i, c) in columns.items()]
     # The markers' own counts may include padding. At 0, they are derived from the bigrams.
     orders[0].fields[0][np.isin(orders[0].ids[:, 0], (BOS_ID, EOS_ID))] = 0

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from lmstore.errors import InputError
 from lmstore.io.sources import TextBatch, take_batches
-from lmstore.ngrams.vocabulary import VocabularyRule, choose_vocabulary
-from lmstore.runtime.arrays import Array, Ids, look_up, offsets_of, string_parts, tally
+from lmstore.ngrams.vocabulary import BatchWords, VocabularyRule, choose_vocabulary
+from lmstore.runtime.arrays import Array, Ids, look_up, offsets_of, string_parts, take, tally
 from lmstore.runtime.threads import ordered_map
 from lmstore.runtime.workspace import Workspace
 from lmstore.settings import MAX_CORPUS_TOKENS, MAX_TOKEN_BYTES
@@ -43,14 +43,12 @@ def number_text(
         return sentences, counts
 
     column = workspace.column(workspace.budget.array_bytes // 16, np.int32)
-    # Each batch numbers its own words at first, so that batches need not wait for each other.
-    batch_words, batch_counts, batch_sizes = [], [], []
+    batch_words, batch_sizes = BatchWords(workspace), []
     for sentences, counts in ordered_map(tokenize, _join_small(batches), workspace.budget.threads):
         if watch:
             watch(sentences)
         column.append(sentences.ids)
-        batch_words.append(sentences.words)
-        batch_counts.append(counts)
+        batch_words.add(sentences.words, counts)
         batch_sizes.append(len(sentences.ids))
     tokens = column.finish()
     if len(tokens) > MAX_CORPUS_TOKENS:
@@ -61,13 +59,13 @@ def number_text(
     if not len(tokens):
         return None
 
-    words, word_ids, counts = choose_vocabulary(batch_words, np.concatenate(batch_counts), rule)
-    word_starts = offsets_of(np.array([len(some) for some in batch_words]))
+    distinct, counts, places = batch_words.finish()
+    words, word_ids, counts = choose_vocabulary([distinct], counts, rule)
     token_starts = offsets_of(np.array(batch_sizes))
 
     def renumber(batch: int) -> None:
         ids = tokens[token_starts[batch] : token_starts[batch + 1]]
-        look_up(ids, word_ids[word_starts[batch] :], ids)
+        look_up(ids, take(word_ids, places[batch]), ids)
 
     workspace.run("Numbering words", renumber, range(len(batch_sizes)))
     return NumberedText(words, counts, tokens)

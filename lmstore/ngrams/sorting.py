@@ -18,7 +18,7 @@ from lmstore.ngrams.trie import (
     unigram_level,
     word_columns,
 )
-from lmstore.runtime.arrays import Array, Integers, integer_type, offsets_of, owners_of, take, tally
+from lmstore.runtime.arrays import Array, Integers, integer_type, offsets_of, owners_of, tally
 from lmstore.runtime.compiling import at, kernel, prefetch
 from lmstore.runtime.workspace import Workspace
 
@@ -86,7 +86,7 @@ class Sorter:
         def find(rows: slice) -> None:
             found = ids[rows, 0].astype(contexts.dtype)
             for k, level in enumerate(self.levels[1:], 1):
-                find_children(found.copy(), ids[rows, k].copy(), level, found)
+                found = find_children(found, ids[rows, k].copy(), level, self.workspace)
             contexts[rows] = found
 
         self.workspace.run(f"Sorting {ids.shape[1]}-grams", find, row_blocks(len(ids)))
@@ -97,32 +97,31 @@ class Sorter:
         # A counting sort by context. As the entries are placed, the cursors move on to the starts.
         cursors = workspace.zeros(len(self.levels[-1]) + 2, integer_type(size))
         by_context = workspace.zeros(size, cursors.dtype)
-        for rows in row_blocks(size):
-            tally(contexts[rows], cursors[2:])
+        for near in workspace.nearby(contexts, cursors):
+            tally(contexts[near], cursors[2:])
         np.cumsum(cursors, out=cursors)
-        for rows in row_blocks(size, 2**22):
-            place_in_buckets(contexts[rows], rows.start, cursors[1:], by_context)
-            workspace.release_pages()
+        for near in workspace.nearby(contexts, cursors, by_context):
+            place_in_buckets(contexts[near], np.r_[near], cursors[1:], by_context)
         # It has the right shape, but still any repeats.
         draft = Level(by_context, cursors[:-1])
 
         def order_by_word(block: ContextBlock) -> tuple[Array, list[Array]]:
             rows, starts = by_context[block.rows], block.starts(draft)
-            words = take(entries.ids.reshape(-1), (rows.astype(np.int64) + 1) * n - 1)
+            words = workspace.take(entries.ids.reshape(-1), (rows.astype(np.int64) + 1) * n - 1)
             keys = owners_of(starts).astype(np.int64) << 32 | words
             order = np.argsort(keys, kind="stable")
             rows, words, is_first = rows[order], words[order], np.diff(keys[order], prepend=-1) > 0
-            fields = [take(values, rows) for values in entries.fields]
+            fields = [workspace.take(values, rows) for values in entries.fields]
             if is_first.all():
                 return starts[1:], [words, *fields]
-            fields = self._combine(Entries(entries.ids[rows], fields), is_first)
+            fields = self._combine(Entries(workspace.take(entries.ids, rows), fields), is_first)
             return offsets_of(is_first)[starts[1:]], [words[is_first], *fields]
 
         starts = workspace.column(len(draft.starts), cursors.dtype)
         starts.append([0])
         columns = [workspace.column(size, a.dtype) for a in (entries.ids, *entries.fields)]
         for ends, parts in workspace.map(
-            f"Sorting {n}-grams", order_by_word, context_blocks(draft)
+            f"Sorting {n}-grams", order_by_word, context_blocks(draft, workspace)
         ):
             starts.append(ends + columns[0].length)
             for column, part in zip(columns, parts, strict=True):
@@ -141,14 +140,15 @@ class Sorter:
             ids.append(block.reshape(-1))
             for column, blank in zip(fields, self._blanks, strict=True):
                 column.append(np.full(len(block), blank))
-            self.workspace.release_pages()
         self._orders[n - 1] = Entries(ids.finish().reshape(-1, n), [c.finish() for c in fields])
 
 
 @kernel
-def place_in_buckets(contexts: Integers, first_row: int, cursors: Integers, rows: Integers) -> None:
+def place_in_buckets(
+    contexts: Integers, numbers: Integers, cursors: Integers, rows: Integers
+) -> None:
     for i in range(len(contexts)):
         prefetch(cursors, contexts[min(i + 32, len(contexts) - 1)])
         prefetch(rows, cursors[at(contexts[min(i + 16, len(contexts) - 1)])])
-        rows[at(cursors[at(contexts[i])])] = first_row + i
+        rows[at(cursors[at(contexts[i])])] = numbers[i]
         cursors[at(contexts[i])] += 1

@@ -25,7 +25,7 @@ class Statistics:
         self.levels = levels
         self.has_cutoff = has_cutoff
         self.workspace = workspace
-        self._suffixes: list[Integers] = [np.zeros(len(levels[0]), np.int32)]
+        self._suffixes: list[Integers] = []
 
     @property
     def predictable_words(self) -> int:
@@ -33,6 +33,7 @@ class Statistics:
 
     def suffixes(self, n: int) -> Integers:
         """For each n-gram, the row in the level below of its last n - 1 words."""
+        self._suffixes = self._suffixes or [np.zeros(len(self.levels[0]), np.int32)]
         while len(self._suffixes) < n:
             known = len(self._suffixes)
             rows = suffix_rows(self.levels[: known + 1], self._suffixes[-1], self.workspace)
@@ -58,9 +59,8 @@ class Statistics:
         n, suffixes = job
         raw = self.counts(n, continuation=False)
         counts = self.workspace.zeros(len(raw), raw.dtype)
-        for rows in row_blocks(len(suffixes)):
-            tally(suffixes[rows], counts)
-            self.workspace.release_pages()
+        for near in self.workspace.nearby(suffixes, counts):
+            tally(suffixes[near], counts)
         if self.has_cutoff:
             self._add_dropped_predecessors(n, suffixes, counts)
         # Nothing precedes <s>, so what starts with it keeps its raw count.
@@ -71,12 +71,10 @@ class Statistics:
     def _add_dropped_predecessors(self, n: int, suffixes: Integers, counts: Integers) -> None:
         raw, longer = self.counts(n, continuation=False), self.counts(n + 1, continuation=False)
         covered = self.workspace.zeros(len(raw), longer.dtype)
-        for rows in row_blocks(len(suffixes)):
-            np.add.at(covered, suffixes[rows], longer[rows])
-            self.workspace.release_pages()
+        for near in self.workspace.nearby(suffixes, covered):
+            np.add.at(covered, suffixes[near], longer[near])
         for rows in row_blocks(len(raw)):
             counts[rows] = with_dropped_predecessors(counts[rows], raw[rows] - covered[rows])
-            self.workspace.release_pages()
 
     def dropped(
         self, n: int, contexts: slice | Integers, rows: slice | Integers, starts: Integers

@@ -4,6 +4,7 @@ Level n holds the n-grams, sorted by word ids. Level 1 has a row for every word 
 vocabulary. Rows that extend the same shorter n-gram, their context, are its children.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -23,6 +24,8 @@ from lmstore.runtime.workspace import Workspace
 from lmstore.text.symbols import BOS_ID
 
 BLOCK_ROWS = 4 * ROW_GROUP
+# For work that holds many numbers for each row.
+SMALL_BLOCK_ROWS = BLOCK_ROWS // 4
 _SEARCHES = 128
 
 
@@ -62,13 +65,21 @@ def unigram_level(size: int, counts: Integers | None = None) -> Level:
     return Level(np.arange(size, dtype=np.int32), np.array([0, size], np.int32), counts)
 
 
-def context_blocks(level: Level, rows: int = BLOCK_ROWS) -> list[ContextBlock]:
+def context_blocks(
+    level: Level, workspace: Workspace, rows: int = BLOCK_ROWS
+) -> list[ContextBlock]:
     """Cut a level between contexts, about every `rows` rows."""
     wanted = np.arange(rows, len(level), rows, dtype=level.starts.dtype)
-    cuts = sorted({0, *np.searchsorted(level.starts, wanted).tolist(), len(level.starts) - 1})
+    # The first context that starts at or after each wanted row, and the row at which it does.
+    cuts = {0: 0, len(level.starts) - 1: len(level)}
+    for window in workspace.windows(level.starts):
+        starts = level.starts[window]
+        places = starts.searchsorted(wanted)
+        found, wanted = places[places < len(starts)], wanted[places == len(starts)]
+        cuts |= zip((found + window.start).tolist(), starts[found].tolist(), strict=True)
     return [
-        ContextBlock(slice(first, end), slice(int(level.starts[first]), int(level.starts[end])))
-        for first, end in pairwise(cuts)
+        ContextBlock(slice(first, end), slice(cuts[first], cuts[end]))
+        for first, end in pairwise(sorted(cuts))
     ]
 
 
@@ -105,15 +116,22 @@ def suffix_rows(levels: list[Level], context_suffixes: Integers, workspace: Work
 
     def link(block: ContextBlock) -> None:
         parents = repeated(context_suffixes[block.contexts], block.starts(level))
-        find_children(parents, level.words[block.rows], below, suffixes[block.rows])
+        find_children(parents, level.words[block.rows], below, workspace, suffixes[block.rows])
 
-    workspace.run(f"Linking {len(levels)}-grams", link, context_blocks(level))
+    workspace.run(f"Linking {len(levels)}-grams", link, context_blocks(level, workspace))
     return suffixes
 
 
-def find_children(contexts: Integers, words: Ids, level: Level, rows: Integers) -> None:
-    """Set `rows` to the row in `level` of each context followed by its word, or -1."""
-    _search_children(contexts, words, level.starts, level.words, rows)
+def find_children(
+    contexts: Integers, words: Ids, level: Level, workspace: Workspace, out: Integers | None = None
+) -> Integers:
+    """The row in `level` of each context followed by its word, or -1."""
+    rows = np.empty(len(words), integer_type(len(level))) if out is None else out
+    for near in workspace.nearby(contexts, level.starts, level.words):
+        found = rows[near]
+        _search_children(contexts[near], words[near], level.starts, level.words, found)
+        rows[near] = found
+    return rows
 
 
 @kernel
@@ -150,14 +168,15 @@ def _search_children(
             rows[first + i] = lows[i] if found else -1
 
 
-def ngram_rows(levels: list[Level], ids: Ids) -> list[Array]:
-    """Per level, the row of the n-gram that ends at each token of the sentences, or -1."""
-    rows = [ids.astype(np.int64)]
+def ngram_rows(
+    levels: list[Level], ids: Ids, workspace: Workspace
+) -> Iterator[tuple[Integers, Integers]]:
+    """Per level, the rows of the context and the n-gram that end at each token of sentences, or -1."""
+    rows: Integers = ids
+    yield np.zeros_like(ids), rows
     for level in levels[1:]:
-        contexts = np.where(ids == BOS_ID, -1, np.roll(rows[-1], 1))
-        rows.append(np.empty(len(ids), np.int64))
-        find_children(contexts, ids, level, rows[-1])
-    return rows
+        contexts = np.where(ids == BOS_ID, -1, np.roll(rows, 1))
+        yield contexts, (rows := find_children(contexts, ids, level, workspace))
 
 
 def children_of(starts: Integers, contexts: Array) -> tuple[Array, Array]:

@@ -95,12 +95,15 @@ def _place(
     def place(block: ContextBlock) -> None:
         owners = owners_of(block.starts(small))
         parents = take(contexts.places[block.contexts], owners)
-        firsts = take(large.starts, parents)
-        ends = take(large.starts, parents + ~contexts.is_new(block.contexts)[owners])
+        after = parents + ~contexts.is_new(block.contexts)[owners]
         wanted, is_new = take(ids[1], small.words[block.rows]), new_before[1:][block.rows]
-        _bisect(wanted, firsts, ends, large.words, ids[0], places[block.rows], is_new)
+        for window in workspace.windows(large.starts, large.words):
+            run = slice(*parents.searchsorted([window.start, window.stop]))
+            firsts, ends = take(large.starts, parents[run]), take(large.starts, after[run])
+            found = places[block.rows][run]
+            _bisect(wanted[run], firsts, ends, large.words, ids[0], found, is_new[run])
 
-    workspace.run("Merging", place, context_blocks(small))
+    workspace.run("Merging", place, context_blocks(small, workspace))
     return _Placing(len(large), places, np.cumsum(new_before, out=new_before))
 
 

@@ -19,6 +19,7 @@ from lmstore.io.record_sources import read_records
 from lmstore.io.sources import read_texts
 from lmstore.io.tables import SEPARATORS, is_text, table_format
 from lmstore.runtime.arrays import Array, Ids, strings_of, to_arrow, to_numpy
+from lmstore.runtime.workspace import Workspace
 from lmstore.settings import MAX_VOCABULARY, Reading, Texts, as_source, check_positive
 from lmstore.text.symbols import ASCII_SPACE, SPECIAL_WORDS
 from lmstore.text.tokenizers import Tokenizer
@@ -26,6 +27,7 @@ from lmstore.text.tokenizers import Tokenizer
 log = logging.getLogger("lmstore")
 
 _SPECIAL = len(SPECIAL_WORDS)
+_WAITING_WORDS = 2**19
 _WORD_COLUMNS = ("text", "word", "words", "token", "term", "vocab")
 
 
@@ -58,11 +60,8 @@ def choose_vocabulary(
     import pyarrow.compute as pc
 
     listed = [] if rule.listed is None else [rule.listed]
-    encoded = pa.concat_arrays(word_lists + listed).dictionary_encode()
-    distinct, positions = encoded.dictionary, to_numpy(encoded.indices)
+    distinct, positions, totals = _distinct(word_lists + listed, counts)
     positions, listed_positions = positions[: len(counts)], positions[len(counts) :]
-    totals = np.zeros(len(distinct), np.int64)
-    np.add.at(totals, positions, counts)
 
     ordinary = _SPECIAL + to_numpy(pc.sort_indices(distinct[_SPECIAL:])).astype(np.int64)
     if listed:
@@ -82,6 +81,40 @@ def choose_vocabulary(
     kept_counts = np.zeros(len(kept), np.int64)
     np.add.at(kept_counts, word_ids, totals)
     return distinct.take(to_arrow(kept)), word_ids[positions], kept_counts
+
+
+class BatchWords:
+    """The words of batches that each number their own, so that they need not wait for each other."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._words, self._counts = [strings_of([])], [np.zeros(0, np.int64)]
+        self._places = workspace.column(None, np.int32)  # of each batch's words, in the first list
+        self._starts = [0]
+
+    def add(self, words: pa.Array, counts: Array) -> None:
+        self._words.append(words)
+        self._counts.append(counts)
+        self._starts.append(self._starts[-1] + len(words))
+        if self._starts[-1] - self._places.length > max(_WAITING_WORDS, 4 * len(self._words[0])):
+            self._merge()
+
+    def _merge(self) -> None:
+        words, places, counts = _distinct(self._words, np.concatenate(self._counts))
+        self._places.append(places[len(self._words[0]) :])
+        self._words, self._counts = [words], [counts]
+
+    def finish(self) -> tuple[pa.Array, Array, list[Ids]]:
+        """The distinct words as they first came, their counts, and each batch's places among them."""
+        self._merge()
+        return self._words[0], self._counts[0], np.split(self._places.finish(), self._starts[1:-1])
+
+
+def _distinct(word_lists: list[pa.Array], counts: Array) -> tuple[pa.Array, Ids, Array]:
+    """The distinct words, each listed word's place among them, and their summed counts."""
+    encoded = pa.concat_arrays(word_lists).dictionary_encode()
+    places, totals = to_numpy(encoded.indices), np.zeros(len(encoded.dictionary), np.int64)
+    np.add.at(totals, places[: len(counts)], counts)
+    return encoded.dictionary, places, totals
 
 
 def unite_vocabularies(vocabularies: list[pa.Array]) -> tuple[pa.Array, list[Ids]]:

@@ -103,6 +103,13 @@ def look_up(keys: Integers, table: Array, values: Array) -> None:
 
 
 @kernel
+def set_values(keys: Integers, values: Array, table: Array) -> None:
+    for i in range(len(keys)):
+        prefetch(table, keys[min(i + 32, len(keys) - 1)])
+        table[at(keys[i])] = values[i]
+
+
+@kernel
 def tally(keys: Integers, counts: Integers) -> None:
     for i in range(len(keys)):
         prefetch(counts, keys[min(i + 32, len(keys) - 1)])

@@ -9,8 +9,12 @@ import psutil
 from lmstore.errors import UsageError
 from lmstore.runtime.threads import available_threads
 
-_MIB, _GIB = 2**20, 2**30
-MINIMUM_MEMORY = 512 * _MIB
+_MIB = 2**20
+# For the code of Python, DuckDB, Arrow and Numba, and for the vocabulary and the stores being read.
+_FIXED_BYTES = 512 * _MIB
+# For a thread's blocks of rows, in NumPy and in DuckDB.
+_THREAD_BYTES = 256 * _MIB
+MINIMUM_MEMORY = _FIXED_BYTES + _THREAD_BYTES
 _DEFAULT_SHARE = 0.25
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([kmgt])(?:i?b)?", re.IGNORECASE)
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -19,15 +23,18 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 @dataclass(frozen=True)
 class Budget:
     memory: int
+    is_given: bool = True
 
     @classmethod
     def of(cls, memory: int | str | None = None) -> "Budget":
         """Read a number of bytes or a size such as `4GB`. The default is a share of the machine."""
         if memory is None:
-            return cls(max(int(allowed_memory() * _DEFAULT_SHARE), MINIMUM_MEMORY))
-        size = memory if isinstance(memory, int) else _parse_size(memory)
+            return cls(max(int(allowed_memory() * _DEFAULT_SHARE), MINIMUM_MEMORY), is_given=False)
+        size = memory if isinstance(memory, int) else parse_size(memory)
         if size < MINIMUM_MEMORY:
-            raise UsageError(f"A memory budget of {memory} is too small. Give at least 512MB.")
+            raise UsageError(
+                f"A memory budget of {memory} is too small. Give at least {MINIMUM_MEMORY // _MIB}MB."
+            )
         return cls(size)
 
     @property
@@ -37,24 +44,43 @@ class Budget:
     @property
     def duckdb_bytes(self) -> int:
         """Tables are written and read in order, so more would only cache what is never read again."""
-        return max(self.memory // 32, 96 * _MIB * self.threads, 192 * _MIB)
+        return max(self.memory // 32, 64 * _MIB * self.threads, 128 * _MIB)
+
+    def reading_bytes(self, stores: int = 1) -> int:
+        """DuckDB's limit for each of so many stores that a job reads."""
+        return max(self.duckdb_bytes // 2 // stores, 32 * _MIB)
+
+    def shared_reading_bytes(self, stores: int = 1) -> int | None:
+        """The same for stores that other threads may be querying, whom only a given budget limits."""
+        return self.reading_bytes(stores) if self.is_given else None
+
+    @property
+    def _spare_bytes(self) -> int:
+        return max(self.memory - _FIXED_BYTES - self.threads * _THREAD_BYTES, 0)
 
     @property
     def array_bytes(self) -> int:
-        """What is left for whole arrays after the libraries, DuckDB and the blocks in flight."""
-        return max(self.memory - _GIB, 0) * 2 // 3
+        """For whole arrays in memory. Further ones go to mapped files."""
+        return self._spare_bytes * 2 // 3
+
+    @property
+    def mapped_bytes(self) -> int:
+        """For the part of the mapped files that is read or written at scattered places."""
+        return max(self._spare_bytes - self.array_bytes, self.memory // 8)
 
     @property
     def resident_bytes(self) -> int:
         """Above this, the pages of mapped files are released."""
-        return self.memory * 3 // 4
+        return self.memory * 7 // 8 - 64 * _MIB
 
 
-def _parse_size(text: str) -> int:
+def parse_size(text: str, kilo: int = 1024) -> int:
+    """The bytes in a size such as `4GB`. In `4GiB`, the unit is always a power of 1024."""
     match = _SIZE.fullmatch(text.strip())
     if not match:
-        raise UsageError(f"{text!r} is not a memory size. Write a number and a unit, as in 4GB.")
-    return int(float(match[1]) * (1 << 10 * ("kmgt".index(match[2].lower()) + 1)))
+        raise UsageError(f"{text!r} is not a size. Write a number and a unit, as in 800MB or 4GB.")
+    base = 1024 if "i" in text.lower() else kilo
+    return int(float(match[1]) * base ** ("kmgt".index(match[2].lower()) + 1))
 
 
 def allowed_memory() -> int:

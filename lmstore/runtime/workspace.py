@@ -1,10 +1,20 @@
-"""Large working arrays: in memory while the budget lasts, then in temporary files."""
+"""Large working arrays: in memory while the budget lasts, then in mapped temporary files.
+
+The pages of a mapped file count as the process's memory once they are touched. For work that goes
+through an array in order, a thread watches the memory and releases them. Scattered access can touch
+a whole file faster than that thread could react, so it goes through `take`, `put`, `nearby` or
+`windows`, which visit the array a part at a time.
+"""
 
 import mmap
 import os
+import sys
 import tempfile
+import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -12,7 +22,7 @@ import numpy as np
 import psutil
 from numpy.typing import DTypeLike
 
-from lmstore.runtime.arrays import Array
+from lmstore.runtime.arrays import Array, Integers, look_up, set_values
 from lmstore.runtime.budget import Budget
 from lmstore.runtime.progress import report
 from lmstore.runtime.threads import ordered_map
@@ -21,6 +31,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _ALWAYS_IN_MEMORY = 2**16
+_KEYS_AT_ONCE = 2**19
+_RELEASES_PAGES = hasattr(mmap, "MADV_DONTNEED")  # Windows trims a process's pages itself
+# Room beside the windows, for the arrays that are read in order meanwhile.
+_STREAMED_BYTES = 2**25
+# The watcher sleeps for as long as work at this pace would take to reach the limit.
+_BYTES_PER_SECOND = 20 * 2**30
+_SHORTEST_SLEEP, _LONGEST_SLEEP = 0.001, 0.2
 
 
 def allocate(file: IO[bytes], size: int) -> None:
@@ -31,6 +48,12 @@ def allocate(file: IO[bytes], size: int) -> None:
         file.truncate(size)
 
 
+def ask_for_huge_pages(mapping: mmap.mmap) -> None:
+    """With small pages, scattered access takes far more page faults, and misses the CPU's TLB."""
+    with suppress(AttributeError, OSError):
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+
+
 class Workspace:
     """The memory, threads and scratch folder of one job."""
 
@@ -38,7 +61,7 @@ class Workspace:
         self.budget = budget
         self.folder = folder
         self._unclaimed = budget.array_bytes
-        self._mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+        self._pages = _MappedPages(budget)
 
     def zeros(self, length: int, dtype: DTypeLike) -> Array:
         size = length * np.dtype(dtype).itemsize
@@ -60,29 +83,84 @@ class Workspace:
         for done, result in enumerate(ordered_map(function, blocks, self.budget.threads), 1):
             yield result
             report(stage, done, len(blocks))
-            self.release_pages()
 
     def run(self, stage: str, function: Callable[[T], object], blocks: Sequence[T]) -> None:
         for _ in self.map(stage, function, blocks):
             pass
 
-    def release_pages(self) -> None:
-        """Hand the mapped files' pages back to the system if the process is near its budget."""
-        if not self._mappings or not hasattr(mmap, "MADV_DONTNEED"):
+    def window_count(self, *tables: Array) -> int:
+        size, room = _mapped_bytes(tables), self.budget.mapped_bytes + self._unclaimed
+        return 1 if size <= room else -(-size * self.budget.threads // room)
+
+    def windows(self, *tables: Array) -> Iterator[slice]:
+        """Runs of the first table's rows, within each of which access may be scattered.
+
+        Other tables are taken to be accessed in proportion. If all fit the budget, there is one run.
+        """
+        rows, size, count = len(tables[0]), _mapped_bytes(tables), self.window_count(*tables)
+        for i in range(count):
+            if size:
+                self._pages.make_room(size // count)
+            yield slice(rows * i // count, rows * (i + 1) // count)
+
+    def nearby(
+        self, keys: Integers, *tables: Array, starts: Integers | None = None
+    ) -> Iterator[slice | Array]:
+        """The places of the keys, a block at a time, for one of the `windows` after the other.
+
+        A key is a row or, given `starts`, the number of a run of rows. The first window has any -1.
+        """
+        for window in self.windows(*tables):
+            edges = [window.start, window.stop]
+            low, high = edges if starts is None else starts.searchsorted(edges).tolist()
+            for first in range(0, len(keys), _KEYS_AT_ONCE):
+                block = slice(first, min(first + _KEYS_AT_ONCE, len(keys)))
+                if edges == [0, len(tables[0])]:
+                    yield block
+                else:
+                    is_near = (keys[block] >= (low if window.start else -1)) & (keys[block] < high)
+                    yield np.flatnonzero(is_near) + first
+
+    def take(self, table: Array, keys: Integers, out: Array | None = None) -> Array:
+        """The table's rows at the keys, which are not negative."""
+        out = np.empty((len(keys), *table.shape[1:]), table.dtype) if out is None else out
+        for near in self.nearby(keys, table):
+            if isinstance(near, slice) and table.ndim == 1:
+                look_up(keys[near], table, out[near])
+            else:
+                out[near] = table.take(keys[near], axis=0)
+        return out
+
+    def put(self, table: Array, keys: Integers, values: Array) -> None:
+        for near in self.nearby(keys, table) if len(keys) else ():
+            set_values(keys[near], values[near], table)
+
+    @contextmanager
+    def resident(self, table: Array) -> Iterator[None]:
+        """Keep the table's pages, for access that cannot be sorted into windows."""
+        if (mapping := _mapping_of(table)) is None:
+            yield
             return
-        if psutil.Process().memory_info().rss > self.budget.resident_bytes:
-            for mapping in list(self._mappings):
-                mapping.madvise(mmap.MADV_DONTNEED)
+        self._pages.remove(mapping)
+        self._pages.make_room(table.nbytes)
+        try:
+            yield
+        finally:
+            self._pages.add(mapping)
 
     def adopt(self, mapping: mmap.mmap) -> None:
-        """Release the pages of this mapping too, when it comes to that."""
-        self._mappings.add(mapping)
-        self.release_pages()
+        """Count the pages of this mapping against the budget too."""
+        self._pages.add(mapping)
+
+    def release_pages(self) -> None:
+        """For mappings that outlive this job, and so would count against the next one's budget."""
+        if self.budget.is_given:
+            self._pages.make_room(sys.maxsize)
 
     def map_file(self, file: IO[bytes], dtype: DTypeLike) -> Array:
         file.flush()
-        mapping = mmap.mmap(file.fileno(), 0)
-        self._mappings.add(mapping)
+        self.adopt(mapping := mmap.mmap(file.fileno(), 0))
+        ask_for_huge_pages(mapping)
         return np.frombuffer(mapping, dtype)
 
     def _claim(self, array: Array) -> Array:
@@ -92,6 +170,63 @@ class Workspace:
 
     def _give_back(self, size: int) -> None:
         self._unclaimed += size
+
+
+def _mapping_of(array: Any) -> mmap.mmap | None:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    owner = getattr(array, "obj", array)
+    return owner if isinstance(owner, mmap.mmap) else None
+
+
+def _mapped_bytes(tables: Sequence[Array]) -> int:
+    return sum(table.nbytes for table in tables if _mapping_of(table) is not None)
+
+
+class _MappedPages:
+    """Hands the pages of mapped files back to the system's cache when the process nears its budget."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._process = budget, psutil.Process()
+        self._mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+        self._is_watched = False
+        self._lock = threading.Lock()
+        self._unreleasable = 0  # the least memory that was seen since the last release
+
+    def add(self, mapping: mmap.mmap) -> None:
+        if not _RELEASES_PAGES:
+            return
+        with self._lock:
+            self._mappings.add(mapping)
+            if not self._is_watched:
+                self._is_watched = True
+                threading.Thread(target=_watch, args=[weakref.ref(self)], daemon=True).start()
+
+    def remove(self, mapping: mmap.mmap) -> None:
+        with self._lock:
+            self._mappings.discard(mapping)
+
+    def make_room(self, size: int) -> int:
+        """Release the pages if so many more bytes would pass the limit. Returns the room left."""
+        with self._lock:
+            resident = self._process.memory_info().rss
+            self._unreleasable = min(self._unreleasable, resident)
+            # A program that is over the budget by itself would else lose its pages all the time.
+            least = self._unreleasable + self._budget.mapped_bytes + _STREAMED_BYTES
+            limit = max(self._budget.resident_bytes, least)
+            if resident + size > limit:
+                for mapping in self._mappings:
+                    mapping.madvise(mmap.MADV_DONTNEED)
+                resident = self._unreleasable = self._process.memory_info().rss
+            return limit - resident
+
+
+def _watch(reference: weakref.ref[_MappedPages]) -> None:
+    """It ends with its workspace."""
+    while pages := reference():
+        seconds = pages.make_room(0) / _BYTES_PER_SECOND
+        del pages
+        time.sleep(min(max(seconds, _SHORTEST_SLEEP), _LONGEST_SLEEP))
 
 
 class Column:

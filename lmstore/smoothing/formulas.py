@@ -46,6 +46,14 @@ class Formulas:
         """At order n, where so many `words` can be predicted."""
         return cls(method, {"n": n, "v": words, **parameters})
 
+    @property
+    def arguments(self) -> set[str]:
+        return {*self.method.arguments("weight"), *self.method.arguments("prob")}
+
+    @property
+    def needs_lower_mass(self) -> bool:
+        return "lower_mass" in self.arguments
+
     def _call(self, macro: str, **more: float) -> str:
         return self.method.call(macro, _PREFIX, as_literals({**self.constants, **more}))
 
@@ -91,12 +99,10 @@ def estimate_order(
     Most contexts and rows have the same statistics as many others, so the macros run once for each
     group. `prob` is linear in `lower`, so its values at 0 and at 1 give all the others.
     """
-    method = formulas.method
-    names = {*method.arguments("weight"), *method.arguments("prob")}
-    groups = group_by_statistics(counts, starts, dropped, full, all_differ="lower_mass" in names)
+    groups = group_by_statistics(counts, starts, dropped, full, formulas.needs_lower_mass)
     rows, cuts = children_of(starts, groups.contexts)
     dropped = None if dropped is None else dropped[groups.contexts]
-    contexts = context_statistics(names, counts[rows], lower[rows], cuts, dropped)
+    contexts = context_statistics(formulas.arguments, counts[rows], lower[rows], cuts, dropped)
     contexts["full_history"] = (full.start <= groups.contexts) & (groups.contexts < full.stop)
     # A row with no count for each group of contexts follows, since a context may have no rows.
     owners = np.concatenate([groups.row_contexts, np.arange(len(groups.contexts), dtype=np.int32)])

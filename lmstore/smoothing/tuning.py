@@ -6,8 +6,8 @@ from itertools import chain
 import numpy as np
 
 from lmstore.ngrams.statistics import Statistics
-from lmstore.ngrams.trie import children_of, ngram_rows
-from lmstore.runtime.arrays import Array, Floats, Ids
+from lmstore.ngrams.trie import children_of, context_blocks, ngram_rows, row_blocks
+from lmstore.runtime.arrays import Array, Floats, Ids, offsets_of
 from lmstore.smoothing.formulas import Formulas, context_statistics, interpolate
 from lmstore.smoothing.methods import Method
 from lmstore.smoothing.parameters import Parameters, ParameterValues
@@ -15,6 +15,7 @@ from lmstore.text.symbols import BOS_ID
 
 # More tokens than this hardly move a few dozen parameters.
 _ENOUGH_TOKENS = 1_000_000
+_ROWS_AT_ONCE = 2**18
 _SMALLEST = _STEP = 1e-6
 
 # The formula's arguments for each group of tokens, and each token's group.
@@ -23,8 +24,6 @@ _HeldOut = tuple[dict[str, Array], Array]
 
 def tune_parameters(statistics: Statistics, parameters: Parameters, ids: Ids) -> Parameters:
     """`ids` are whole sentences. Parameters that the user chose stay as they are."""
-    from scipy.optimize import minimize
-
     method, order = parameters.method, parameters.order
     # Each unknown is a list of parameters that share one value.
     unknowns = [
@@ -53,6 +52,8 @@ def tune_parameters(statistics: Statistics, parameters: Parameters, ids: Ids) ->
         cost, *nearby = _costs(formulas, held_out, trials)
         return cost, (cost - np.array(nearby)) / _STEP
 
+    from scipy.optimize import minimize
+
     # On a logarithmic scale, since k may lie anywhere between 1e-6 and 1.
     highs = [method.parameters[tied[0][1]].high * (1 - _SMALLEST) for tied in unknowns]
     start = np.minimum([parameters.values[tied[0]] for tied in unknowns], highs)
@@ -68,25 +69,28 @@ def tune_parameters(statistics: Statistics, parameters: Parameters, ids: Ids) ->
 
 
 def _costs(formulas: Formulas, held_out: list[_HeldOut], trials: list[Parameters]) -> list[float]:
-    """The tokens' mean surprisal in each trial. One query runs each order's distinct settings."""
-    names = list(formulas.method.parameters)
+    """The tokens' mean surprisal in each trial. Each order's distinct settings are run once."""
+    names = ["n", *formulas.method.parameters]
     chains = [[(n, *trial.at(n).values()) for n in range(1, len(held_out) + 1)] for trial in trials]
-    firsts, parts, rows = {}, [], 0
-    for setting in dict.fromkeys(chain.from_iterable(chains)):
-        columns = held_out[int(setting[0]) - 1][0]
-        size = len(columns["c"])
-        parts.append(
-            columns | {k: np.full(size, v) for k, v in zip(["n", *names], setting, strict=True)}
+    settings = list(dict.fromkeys(chain.from_iterable(chains)))
+    at_once = _ROWS_AT_ONCE // max(len(columns["c"]) for columns, _ in held_out) + 1
+    lines: dict[tuple[float, ...], tuple[Floats, Floats]] = {}  # the starts and the slopes
+    for some in (settings[rows] for rows in row_blocks(len(settings), at_once)):
+        parts = []
+        for setting in some:
+            columns = held_out[int(setting[0]) - 1][0]
+            constants = zip(names, setting, strict=True)
+            parts.append(columns | {k: np.full(len(columns["c"]), v) for k, v in constants})
+        _, at_zero, at_one = formulas.evaluate(
+            {k: np.concatenate([p[k] for p in parts]) for k in parts[0]}
         )
-        firsts[setting], rows = rows, rows + size
-    _, at_zero, at_one = formulas.evaluate(
-        {k: np.concatenate([p[k] for p in parts]) for k in parts[0]}
-    )
-    slopes, costs = at_one - at_zero, []
-    for settings in chains:
+        slopes, firsts = at_one - at_zero, offsets_of(np.array([len(p["c"]) for p in parts]))
+        lines |= {s: (at_zero[i:], slopes[i:]) for s, i in zip(some, firsts, strict=False)}
+    costs = []
+    for trial_settings in chains:
         probs = np.full(len(held_out[0][1]), 1 / formulas.constants["v"])
-        for setting, (_, groups) in zip(settings, held_out, strict=True):
-            interpolate(groups, at_zero[firsts[setting] :], slopes[firsts[setting] :], probs, probs)
+        for setting, (_, groups) in zip(trial_settings, held_out, strict=True):
+            interpolate(groups, *lines[setting], probs, probs)
         costs.append(-float(np.log(probs).mean()))
     return costs
 
@@ -95,31 +99,46 @@ def _held_out_statistics(
     statistics: Statistics, method: Method, order: int, ids: Ids
 ) -> list[_HeldOut]:
     predicted = np.flatnonzero(ids != BOS_ID)
-    predicted = predicted[:: len(predicted) // _ENOUGH_TOKENS + 1]
-    rows = ngram_rows(statistics.levels[:order], ids)
-    names = {*method.arguments("weight"), *method.arguments("prob")}
+    predicted = predicted[:: len(predicted) // _ENOUGH_TOKENS + 1].copy()
+    names, workspace = (
+        {*method.arguments("weight"), *method.arguments("prob")},
+        statistics.workspace,
+    )
     orders = []
-    for n in range(1, order + 1):
+    for n, found in enumerate(ngram_rows(statistics.levels[:order], ids, workspace), 1):
         counts = statistics.counts(n, method.uses_continuation_counts and n < order)
-        contexts = rows[n - 2][predicted - 1] if n > 1 else np.zeros(len(predicted), np.int64)
+        contexts, own = (rows[predicted] for rows in found)
         distinct, inverse = np.unique(contexts, return_inverse=True)
-        children, starts = children_of(statistics.levels[n - 1].starts, distinct)
-        # A context that was not seen comes first, as -1.
-        seen, dropped = int(distinct[0] < 0), np.zeros(len(distinct), np.int64)
-        if (after := statistics.dropped(n, distinct[seen:], children, starts[seen:])) is not None:
-            dropped[seen:] = after
-        found = context_statistics(names, counts[children], np.empty(0), starts, dropped)
-        columns = {name: values[inverse] for name, values in found.items()}
-        own, full = rows[n - 1][predicted], statistics.full_histories(n, order)
-        columns["c"] = np.where(own >= 0, counts[own] if len(counts) else 0, 0)
+        of_contexts = _context_columns(statistics, n, counts, distinct, names)
+        columns = {name: values[inverse] for name, values in of_contexts.items()}
+        columns["c"] = np.zeros(len(own), counts.dtype)
+        columns["c"][own >= 0] = workspace.take(counts, own[own >= 0])
+        full = statistics.full_histories(n, order)
         columns["full_history"] = (full.start <= contexts) & (contexts < full.stop)
         orders.append(_distinct_rows(columns))
     return orders
 
 
+def _context_columns(
+    statistics: Statistics, n: int, counts: Array, contexts: Array, names: set[str]
+) -> dict[str, Array]:
+    """The statistics of some contexts of order n, which are sorted. One that was not seen is -1."""
+    level, parts = statistics.levels[n - 1], []
+    edges = [block.contexts.start for block in context_blocks(level, statistics.workspace)[1:]]
+    for some in np.split(contexts, contexts.searchsorted(edges)):
+        children, starts = children_of(level.starts, some)
+        unseen, dropped = np.count_nonzero(some < 0), np.zeros(len(some), np.int64)
+        if (after := statistics.dropped(n, some[unseen:], children, starts[unseen:])) is not None:
+            dropped[unseen:] = after
+        parts.append(context_statistics(names, counts[children], np.empty(0), starts, dropped))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def _distinct_rows(columns: dict[str, Array]) -> _HeldOut:
     order = np.lexsort(list(columns.values()))
-    is_first = np.any([np.diff(c[order], prepend=-1) for c in columns.values()], axis=0)
+    is_first = np.zeros(len(order), np.bool_)
+    for values in columns.values():
+        is_first |= np.diff(values[order], prepend=-1) != 0
     firsts, groups = order[is_first], np.empty(len(order), np.int32)
     groups[order] = np.cumsum(is_first) - 1
     return {name: values[firsts] for name, values in columns.items()}, groups

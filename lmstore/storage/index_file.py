@@ -4,7 +4,6 @@ import errno
 import json
 import mmap
 import os
-from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import xxhash
 from lmstore.errors import StoreError
 from lmstore.runtime.arrays import Array
 from lmstore.runtime.threads import ordered_map
-from lmstore.runtime.workspace import allocate
+from lmstore.runtime.workspace import Workspace, allocate, ask_for_huge_pages
 
 _VERSION = 1
 _ALIGNMENT = 64
@@ -64,7 +63,7 @@ class IndexWriter:
         start = offset - offset % _HUGE_PAGE
         length = min(_rounded_up(offset + len(data), _HUGE_PAGE), self._size) - start
         with mmap.mmap(self._file.fileno(), length, offset=start) as window:
-            _ask_for_huge_pages(window)
+            ask_for_huge_pages(window)
             # Unlike assigning to the window, this lets other threads run.
             np.frombuffer(window, np.uint8, len(data), offset - start)[:] = data
 
@@ -73,19 +72,15 @@ def _rounded_up(size: int, unit: int) -> int:
     return -(-size // unit) * unit
 
 
-def _ask_for_huge_pages(mapping: mmap.mmap) -> None:
-    """Lookups land all over the file, and with small pages each also misses the CPU's page cache."""
-    with suppress(AttributeError, OSError):
-        mapping.madvise(mmap.MADV_HUGEPAGE)
-
-
-def map_index(file: IO[bytes], key: str) -> dict[str, Array]:
+def map_index(file: IO[bytes], key: str, workspace: Workspace | None = None) -> dict[str, Array]:
     """The sections. It is an OSError if the file was made from other values, or is damaged."""
     unfit = OSError(errno.EIO, "the index reads back damaged")
     if os.fstat(file.fileno()).st_size < _FOOTER_BYTES:
         raise unfit
     mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    _ask_for_huge_pages(mapping)
+    ask_for_huge_pages(mapping)
+    if workspace:
+        workspace.adopt(mapping)
     data = memoryview(mapping)
     footer = bytes(data[-_FOOTER_BYTES:])
     listing = data[-_FOOTER_BYTES - int.from_bytes(footer[:8]) : -_FOOTER_BYTES]
@@ -102,6 +97,8 @@ def map_index(file: IO[bytes], key: str) -> dict[str, Array]:
     check = ordered_map if len(data) > _CHECKED_BYTES else map
     if not all(check(is_intact, directory["checksums"])):
         raise unfit
+    if workspace:
+        workspace.release_pages()
     return {
         name: np.frombuffer(data, dtype, length, offset)
         for name, (offset, dtype, length) in directory["sections"].items()

@@ -12,7 +12,7 @@ import filelock
 from lmstore.runtime.arrays import Array
 from lmstore.runtime.budget import Budget
 from lmstore.runtime.workspace import Workspace
-from lmstore.settings import Resources, Size
+from lmstore.settings import Resources
 from lmstore.storage.index_file import IndexWriteError, IndexWriter, map_index
 from lmstore.storage.sidecars import copy_access, copy_owner
 from lmstore.storage.snapshot import Snapshot
@@ -32,34 +32,35 @@ class Keeper(ABC, Generic[T]):
     @abstractmethod
     def _wrap(self, sections: dict[str, Array]) -> T: ...
 
-    def open(self) -> T | None:
+    def open(self, workspace: Workspace | None = None) -> T | None:
         """The index, if a current and undamaged one is there."""
         with suppress(OSError), self.path.open("rb") as file:
-            return self._load(file)
+            return self._load(file, workspace)
         return None
 
     def build(self, resources: Resources) -> T:
         """Put a current index beside the store. Of several processes, one builds it."""
         store, folder = self._snapshot.path, self.path.parent
         unfinished, lock = self.path.with_suffix(".part"), self.path.with_suffix(".lock")
+        workspace = Workspace(Budget.of(resources.memory), Path(resources.temp_dir or folder))
         try:
             folder.mkdir(exist_ok=True)
             with filelock.FileLock(lock):
                 copy_owner(store, folder)
                 copy_owner(store, lock)
-                if index := self.open():
+                if index := self.open(workspace):
                     return index
                 unfinished.unlink(missing_ok=True)
                 try:
                     with unfinished.open("x+b") as file:
                         # It holds the store's words, so it is as private as the store.
                         copy_access(store, unfinished)
-                        self._write(file, resources.memory, Path(resources.temp_dir or folder))
+                        self._write(file, workspace)
                     os.replace(unfinished, self.path)
                 finally:
                     unfinished.unlink(missing_ok=True)
                 with self.path.open("rb") as file:
-                    return self._load(file)
+                    return self._load(file, workspace)
         except OSError as error:
             raise IndexWriteError(
                 f"Cannot write the index in {folder}: {error.strerror}. The store works without one."
@@ -72,18 +73,16 @@ class Keeper(ABC, Generic[T]):
         folder = Path(tempfile.gettempdir())
         try:
             with tempfile.TemporaryFile() as file:
-                self._write(file, None, folder)
+                self._write(file, Workspace(Budget.of(), folder))
                 return self._load(file)
         except OSError as error:
             raise IndexWriteError(
                 f"Cannot write an index beside the store or in {folder}: {error.strerror}."
             ) from None
 
-    def _write(self, file: IO[bytes], memory: Size, folder: Path) -> None:
-        workspace = Workspace(Budget.of(memory), folder)
-        # Without an explicit budget, other threads' queries keep their memory.
-        with self._snapshot.limited(workspace.budget.duckdb_bytes if memory else None):
+    def _write(self, file: IO[bytes], workspace: Workspace) -> None:
+        with self._snapshot.limited(workspace.budget.shared_reading_bytes()):
             self._fill(IndexWriter(file, self._key), workspace)
 
-    def _load(self, file: IO[bytes]) -> T:
-        return self._wrap(map_index(file, self._key))
+    def _load(self, file: IO[bytes], workspace: Workspace | None = None) -> T:
+        return self._wrap(map_index(file, self._key, workspace))

@@ -1,6 +1,7 @@
 """Read a store's tables back into arrays."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +12,16 @@ from lmstore.ngrams.trie import (
     Level,
     NgramValues,
     context_blocks,
-    row_blocks,
-    word_columns,
 )
-from lmstore.runtime.arrays import Array, Floats, Ids, integer_type, offsets_of, to_numpy
+from lmstore.runtime.arrays import Array, integer_type, offsets_of, to_numpy
 from lmstore.runtime.progress import report
 from lmstore.runtime.sql import Database
 from lmstore.runtime.threads import ordered_map
 from lmstore.runtime.workspace import Workspace
 from lmstore.storage.catalog import ModelEntry, grams_table
-from lmstore.storage.snapshot import Snapshot, StoreReader
+from lmstore.storage.snapshot import StoreReader
+
+T = TypeVar("T")
 
 
 def read_words(database: Database) -> pa.Array:
@@ -30,13 +31,19 @@ def read_words(database: Database) -> pa.Array:
 
 
 def read_levels(
-    snapshot: Snapshot, order: int, workspace: Workspace, with_counts: bool = True
+    reader: StoreReader, order: int, workspace: Workspace, with_counts: bool = True
 ) -> list[Level]:
-    sizes = snapshot.catalog.ngrams
+    return list(each_level(reader, order, workspace, with_counts))
+
+
+def each_level(
+    reader: StoreReader, order: int, workspace: Workspace, with_counts: bool
+) -> Iterator[Level]:
+    sizes = reader.catalog.ngrams
     count_type = None
     if with_counts:
-        count_type = integer_type(snapshot.value("SELECT sum(count) FROM vocabulary"))
-    levels, starts = [], np.array([0, sizes[0]], np.int32)
+        count_type = integer_type(reader.value("SELECT sum(count) FROM vocabulary"))
+    starts = np.array([0, sizes[0]], np.int32)
     for n, size in enumerate(sizes[:order], 1):
         words = workspace.zeros(size, np.int32)
         counts = workspace.zeros(size, count_type) if count_type else None
@@ -47,37 +54,48 @@ def read_levels(
             "children": None if next_starts is None else next_starts[1:],
         }
         _read_into(
-            snapshot, grams_table(n), {k: v for k, v in targets.items() if v is not None}, workspace
+            reader, grams_table(n), {k: v for k, v in targets.items() if v is not None}, workspace
         )
-        levels.append(Level(words, starts, counts))
+        yield Level(words, starts, counts)
         if next_starts is not None:
             starts = np.cumsum(next_starts, out=next_starts)
             _require_whole(grams_table(n), int(starts[-1]) == sizes[n])
-    return levels
+
+
+def map_batches(
+    work: Callable[[slice, list[Array]], T],
+    database: Database,
+    table: str,
+    columns: Iterable[str],
+    size: int,
+    workspace: Workspace,
+) -> Iterator[T]:
+    """Run the work, on threads, on each run of the table's `size` rows and its columns' values."""
+
+    def placed_batches() -> Iterator[tuple[slice, pa.RecordBatch]]:
+        done = 0
+        for batch in database.batches(f"SELECT {', '.join(columns)} FROM {table}", BLOCK_ROWS):
+            _require_whole(table, done + len(batch) <= size)
+            yield slice(done, done := done + len(batch)), batch
+            report("Reading the store", done, size)
+        _require_whole(table, done == size)
+
+    def run(placed: tuple[slice, pa.RecordBatch]) -> T:
+        return work(placed[0], list(map(to_numpy, placed[1].columns)))
+
+    return ordered_map(run, placed_batches(), workspace.budget.threads)
 
 
 def _read_into(
     database: Database, table: str, targets: dict[str, Array], workspace: Workspace
 ) -> None:
     """Fill each array with the column, or the expression, that is its key."""
-    size = len(next(iter(targets.values())))
 
-    def placed_batches() -> Iterator[tuple[slice, pa.RecordBatch]]:
-        done = 0
-        for batch in database.batches(f"SELECT {', '.join(targets)} FROM {table}", BLOCK_ROWS):
-            _require_whole(table, done + len(batch) <= size)
-            yield slice(done, done := done + len(batch)), batch
-        _require_whole(table, done == size)
+    def copy(rows: slice, columns: list[Array]) -> None:
+        for target, column in zip(targets.values(), columns, strict=True):
+            target[rows] = column
 
-    def copy(placed: tuple[slice, pa.RecordBatch]) -> int:
-        rows, batch = placed
-        for target, column in zip(targets.values(), batch.columns, strict=True):
-            target[rows] = to_numpy(column)
-        return int(rows.stop)
-
-    for done in ordered_map(copy, placed_batches(), workspace.budget.threads):
-        report("Reading the store", done, size)
-        workspace.release_pages()
+    list(map_batches(copy, database, table, targets, len(next(iter(targets.values()))), workspace))
 
 
 def _require_whole(table: str, is_whole: bool) -> None:
@@ -87,40 +105,37 @@ def _require_whole(table: str, is_whole: bool) -> None:
 
 def read_values(reader: StoreReader, entry: ModelEntry, workspace: Workspace) -> list[NgramValues]:
     """A model's stored values, lined up with the levels."""
-    orders = []
-    for n, size in enumerate(reader.catalog.ngrams[: entry.max_order], 1):
-        probs = workspace.zeros(size, np.float32)
-        backoffs = workspace.zeros(size if n < entry.max_order else 0, np.float32)
-        targets = {"coalesce(log10_prob, 'nan')": probs}
-        targets |= {"coalesce(log10_backoff, 0)": backoffs} if n < entry.max_order else {}
-        _read_into(reader, entry.values_table(n), targets, workspace)
-        orders.append(NgramValues(probs, backoffs))
-    return orders
+    return [read_order(reader, entry, n, workspace) for n in range(1, entry.max_order + 1)]
+
+
+def read_order(reader: StoreReader, entry: ModelEntry, n: int, workspace: Workspace) -> NgramValues:
+    size = reader.catalog.ngrams[n - 1]
+    probs = workspace.zeros(size, np.float32)
+    backoffs = workspace.zeros(size if n < entry.max_order else 0, np.float32)
+    targets = {"coalesce(log10_prob, 'nan')": probs}
+    targets |= {"coalesce(log10_backoff, 0)": backoffs} if n < entry.max_order else {}
+    _read_into(reader, entry.values_table(n), targets, workspace)
+    return NgramValues(probs, backoffs)
 
 
 def read_model(
-    snapshot: Snapshot, entry: ModelEntry, workspace: Workspace
+    reader: StoreReader, entry: ModelEntry, workspace: Workspace
 ) -> tuple[list[Level], list[NgramValues]]:
     """Just the n-grams that the model needs, which for a pruned one are few of the store's."""
-    levels = read_levels(snapshot, entry.max_order, workspace, with_counts=False)
-    values = read_values(snapshot, entry, workspace)
-    if entry.method == "pruned":
-        # From the top down, so that the level below still says which contexts are listed.
-        for n in range(len(levels) - 1, 0, -1):
-            contexts = values[n - 1].log10_probs
-            levels[n], values[n] = _listed_rows(levels[n], values[n], contexts, workspace)
-    return levels, values
+    levels = read_levels(reader, entry.max_order, workspace, with_counts=False)
+    values = read_values(reader, entry, workspace)
+    return listed_only(levels, values, workspace) if entry.method == "pruned" else (levels, values)
 
 
-def fill_unlisted(
-    levels: list[Level], values: list[NgramValues], score: Callable[[list[Ids]], Floats]
-) -> None:
-    """Some ARPA files list `a b c` without `a b` or `b c`. Other tools, and pruning, need all three."""
-    for n, numbers in enumerate(values, 1):
-        for rows in row_blocks(len(numbers.log10_probs)):
-            if (unlisted := np.isnan(numbers.log10_probs[rows])).any():
-                ngrams = [column[unlisted] for column in word_columns(levels[:n], rows)]
-                numbers.log10_probs[rows][unlisted] = score(ngrams)
+def listed_only(
+    levels: list[Level], values: list[NgramValues], workspace: Workspace
+) -> tuple[list[Level], list[NgramValues]]:
+    """A pruned model without the rows that it dropped."""
+    pairs = [
+        _listed_rows(level, numbers, below.log10_probs, workspace)
+        for level, numbers, below in zip(levels[1:], values[1:], values, strict=False)
+    ]
+    return [levels[0], *(pair[0] for pair in pairs)], [values[0], *(pair[1] for pair in pairs)]
 
 
 def _listed_rows(
@@ -130,14 +145,13 @@ def _listed_rows(
     sources = [level.words, values.log10_probs, values.log10_backoffs]
     columns = [workspace.column(len(source), source.dtype) for source in sources]
     starts = workspace.column(len(level.starts), level.starts.dtype)
-    for block in context_blocks(level):
+    for block in context_blocks(level, workspace):
         listed = ~np.isnan(values.log10_probs[block.rows])
         before = offsets_of(listed)[block.starts(level)[:-1]]
         starts.append(columns[0].length + before[~np.isnan(context_probs[block.contexts])])
         for column, source in zip(columns, sources, strict=True):
             if len(source):
                 column.append(source[block.rows][listed])
-        workspace.release_pages()
     starts.append([columns[0].length])
     words, log10_probs, log10_backoffs = (column.finish() for column in columns)
     return Level(words, starts.finish()), NgramValues(log10_probs, log10_backoffs)

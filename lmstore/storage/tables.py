@@ -2,9 +2,11 @@
 
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -32,6 +34,7 @@ class Appender:
         self._insert = f"INSERT INTO {table} BY NAME FROM new_rows"
         self._rows_at_once = 4 * draft.workspace.budget.threads * ROW_GROUP
         self._waiting: pa.Table | None = None
+        self._is_large = False
 
     def append(self, columns: Mapping[str, Array | pa.Array]) -> None:
         rows = to_table(columns)
@@ -39,7 +42,7 @@ class Appender:
             rows = pa.concat_tables([self._waiting, rows])
         while len(rows) >= self._rows_at_once:
             self._write(rows[: self._rows_at_once])
-            rows = rows[self._rows_at_once :]
+            rows, self._is_large = rows[self._rows_at_once :], True
         self._waiting = rows
 
     def __enter__(self) -> Self:
@@ -48,6 +51,14 @@ class Appender:
     def __exit__(self, error: object, *_: object) -> None:
         if self._waiting and not error:
             self._write(self._waiting)
+        if self._is_large and not error:
+            self._drop_cache()
+
+    def _drop_cache(self) -> None:
+        """DuckDB keeps the blocks that it wrote until it is short of memory."""
+        limit = self._draft.workspace.budget.duckdb_bytes
+        with suppress(duckdb.OutOfMemoryException):  # what it cannot drop, it needs
+            self._draft.rows(f"SET memory_limit = '{limit // 4}B'; SET memory_limit = '{limit}B'")
 
     def _write(self, rows: pa.Table) -> None:
         groups = [rows[g].combine_chunks() for g in row_blocks(len(rows), ROW_GROUP)]

@@ -127,7 +127,7 @@ def _write(path: Path, mode: Mode, resources: Resources, migrates: bool = False)
         scratch.append(Path(temp_dir, name).absolute())
     with _translated_errors(path, scratch), ExitStack() as stack:
         stack.enter_context(_locked(path, target))
-        previous = _open_previous(path, mode, budget.duckdb_bytes // 2, stack)
+        previous = _open_previous(path, mode, budget.reading_bytes(), stack)
         # A format that can be read as it is comes out of this write up to date anyway.
         if previous and previous.format_version < OLDEST_READABLE_FORMAT and not migrates:
             raise _OldFormatError

@@ -75,6 +75,17 @@ def test_an_edit_out_of_range_is_refused(cats, copy):
         ("DELETE FROM _lm_grams_2 WHERE rowid = 3", "8 2-grams, not 9"),
         ("UPDATE _lm_values_1_2 SET log10_prob = -3 WHERE rowid = 0", "its formula gives"),
         ("UPDATE _lm_values_1_1 SET log10_backoff = 0", "sum to"),
+        ("UPDATE _lm_grams_2 SET count = NULL WHERE rowid = 3", "has the count NULL"),
+        ("UPDATE _lm_grams_2 SET count = 2 ** 32 + count WHERE rowid = 3", "has the count 42"),
+        ("UPDATE _lm_grams_2 SET w2 = 99 WHERE rowid = 3", "out of range"),
+        ("UPDATE _lm_grams_2 SET w2 = 3 WHERE rowid < 2", "[1, 3] is repeated or out of order"),
+        ("UPDATE _lm_grams_2 SET w1 = 0 WHERE rowid = 0", "[0] is missing"),
+        ("UPDATE _lm_grams_1 SET children = children + 1 WHERE rowid = 1", "miscount"),
+        ("UPDATE _lm_grams_1 SET children = 2 - children WHERE rowid < 2", "miscount"),
+        ("DELETE FROM _lm_values_1_1 WHERE rowid = 3", "8 rows of values for 9"),
+        ("UPDATE _lm_values_1_2 SET log10_prob = 'nan' WHERE rowid = 0", "probability of nan"),
+        ("UPDATE _lm_values_1_2 SET log10_prob = NULL WHERE rowid = 0", "its formula gives"),
+        ("UPDATE _lm_values_1_1 SET log10_backoff = 'nan' WHERE rowid = 3", "not a number"),
         ("DROP TABLE _lm_values_2_2", "Cannot be read"),
     ],
 )
@@ -83,6 +94,17 @@ def test_check_names_the_damage(cats, copy, cli, damage, message):
     result = cli("check", "--db", path)
     assert result.code == 1
     assert message in result.out
+
+
+def test_check_follows_damage_to_the_orders_above(make):
+    store = make(CATS, order=4)
+    store.close()
+    # The first 3-gram becomes `<s> a cat`, and there is no `a cat`.
+    edit(store.path, "UPDATE _lm_grams_3 SET w3 = 4 WHERE rowid = 0")
+    found = {finding.check: finding.problem for finding in lmstore.open(store.path).check()}
+    assert found["2-grams"] is found["default: 1-gram values"] is None
+    assert "[1, 3, 4] ends in a missing 2-gram" in found["3-grams"]
+    assert "since the 3-grams are damaged" in found["4-grams"]
 
 
 @pytest.mark.parametrize("method", ["add-k", "jelinek-mercer", "kneser-ney", "modified-kneser-ney"])

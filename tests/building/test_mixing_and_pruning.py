@@ -33,6 +33,17 @@ def test_listed_ngrams_get_the_exact_mixture(make, tmp_path):
     assert mixed.model().prob("w0", "<s> w0") == pytest.approx(expected, rel=1e-6)
 
 
+def test_a_part_answers_for_words_that_it_lacks_as_for_unk(make, tmp_path):
+    parts = make(A), make(B)
+    mixed = lmstore.mix(parts, tmp_path / "mixed.duckdb").model()
+    listed = "SELECT w1, w2 FROM ngrams_3 WHERE w3 = 'w0' AND 'w3' IN (w1, w2)"
+    histories = list(map(list, parts[0].snapshot.rows(listed)))
+    assert len(histories) > 5
+    for history in histories:
+        expected = sum(part.model().prob("w0", history) for part in parts) / 2
+        assert mixed.prob("w0", history) == pytest.approx(expected, rel=1e-6)
+
+
 def test_tuned_weights_follow_the_held_out_text(make, cli, tmp_path):
     (tmp_path / "dev.txt").write_text("\n".join(A[300:375] + B[300:325]))
     stores = [make(A[:300]).path, make(B[:300]).path]
@@ -86,6 +97,22 @@ def test_entropy_pruning_trades_size_for_perplexity(make):
     assert_valid(store)
 
 
+def test_pruning_to_a_size_in_bytes(make, cli, tmp_path):
+    store = make(random_sentences(1, 60_000, words=5000), order=4)
+    assert cli("prune", "small", "--size", "6MB", "--db", store.path).code == 0
+    store.refresh()
+    store.export(tmp_path / "small.duckdb", model="small")
+    assert 4.5e6 < (tmp_path / "small.duckdb").stat().st_size <= 6e6
+    whole, small = (model.ngrams for model in store.info().models)
+    assert whole[0] < sum(small) < sum(whole)
+
+
+def test_a_size_that_the_whole_model_fits_drops_nothing(cats, copy):
+    store = lmstore.open(copy(cats))
+    store.prune("all", size="1GB")
+    assert store.info().models[-1].ngrams == store.info().ngrams
+
+
 def test_mixed_and_pruned_models_can_be_pruned_mixed_and_exported(make, tmp_path):
     pruned = make(A).prune("small", size=200)
     mixed = lmstore.mix([pruned, make(B)], tmp_path / "mixed.duckdb")
@@ -103,6 +130,9 @@ def test_mixed_and_pruned_models_can_be_pruned_mixed_and_exported(make, tmp_path
         ("new", {}, "exactly one"),
         ("new", {"counts": [1, 1]}, "start with 0"),
         ("new", {"size": 3}, "at least 9"),
+        ("new", {"size": "100kB"}, r"at least [\d.]+MB"),
+        ("new", {"size": "large"}, "not a size"),
+        ("new", {"size": "0"}, "above 0"),
         ("mle", {"size": 10}, "already has"),
     ],
 )

@@ -69,9 +69,9 @@ def trie_of(sentences):
 @given(SENTENCES, SENTENCES)
 def test_a_union_in_small_blocks_adds_the_counts(tmp_path, monkeypatch, first, second):
     monkeypatch.setattr(union, "row_blocks", lambda length: row_blocks(length, 3))
-    monkeypatch.setattr(union, "context_blocks", lambda level: context_blocks(level, 3))
+    monkeypatch.setattr(union, "context_blocks", lambda *given: context_blocks(*given, 3))
     tries, ids, counts = zip(trie_of(first), trie_of(second), strict=True)
-    levels = union.unite_levels(tries, list(ids), WORDS, Workspace(Budget.of("512MB"), tmp_path))
+    levels = union.unite_levels(tries, list(ids), WORDS, Workspace(Budget.of("768MB"), tmp_path))
     found = [
         (gram, count)
         for n, level in enumerate(levels, 1)

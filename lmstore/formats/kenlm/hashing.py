@@ -84,6 +84,11 @@ def _bucket_for(table: Array, keys: Array, i: int) -> int:
     return bucket
 
 
+def homes_of(keys: Array, table: Array) -> Array:
+    """The bucket at which the search for each key starts."""
+    return (keys % np.uint64(len(table))).view(np.int64)
+
+
 @kernel_without_allocation
 def find_buckets(keys: Array, table: Array, buckets: Array) -> None:
     """Set `buckets` to that of each key, or -1."""
@@ -101,6 +106,29 @@ def insert(keys: Array, values: Array, table: Array) -> None:
         table[bucket, 1] = keys[i] >> np.uint64(32)
         for k in range(values.shape[1]):
             table[bucket, KEY_CELLS + k] = values[i, k]
+
+
+@kernel_without_allocation
+def insert_by_rank(keys: Array, values: Array, ranks: Array, table: Array, held: Array) -> None:
+    """Give the table that `insert` would if all keys came in the order of their ranks.
+
+    `held` has the rank in each bucket. A key takes the bucket of a later one, which moves on.
+    """
+    for i in range(len(keys)):
+        key, rank, bucket = keys[i], ranks[i], _home(table, keys[i])
+        ahead = _home(table, keys[min(i + _AHEAD, len(keys) - 1)])
+        prefetch(table, ahead * table.shape[1])
+        prefetch(held, ahead)
+        while key != 0:
+            found = key_at(table, bucket)
+            if found == 0 or held[bucket] > rank:
+                table[bucket, 0] = key & np.uint64(0xFFFFFFFF)
+                table[bucket, 1] = key >> np.uint64(32)
+                for k in range(values.shape[1]):
+                    cell = KEY_CELLS + k
+                    table[bucket, cell], values[i, k] = values[i, k], table[bucket, cell]
+                key, rank, held[bucket] = found, held[bucket], rank
+            bucket = bucket + 1 if bucket + 1 < len(table) else 0
 
 
 @kernel_without_allocation

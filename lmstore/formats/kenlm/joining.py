@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from lmstore.formats.kenlm.hashing import find_buckets, key_at
+from lmstore.formats.kenlm.hashing import find_buckets, homes_of, key_at
 from lmstore.ngrams.trie import row_blocks
 from lmstore.runtime.arrays import Array, Ids, take, tally
 from lmstore.runtime.compiling import at, helper, kernel, prefetch
@@ -45,7 +45,6 @@ def join(
     """Every pair whose key is in the table."""
     blocks = workspace.zeros(2 << (len(table) // 6).bit_length(), np.uint64)
     block_shift = np.uint64(65 - len(blocks).bit_length())
-    _fill_filter(table, blocks, block_shift)
     overlaps = max(int(side.overlaps.max(initial=0)) for side in (lefts, rights)) + 1
     starts = workspace.zeros(overlaps + 1, np.int32)
     tally(rights.overlaps, starts[1:])
@@ -59,11 +58,16 @@ def join(
             _filter_pairs(found := np.empty((count, 2), np.int32), *given)
         left, right = found[:count, 0] + rows.start, found[:count, 1]
         buckets = np.empty(count, np.int64)
-        find_buckets(lefts.terms[left] ^ rights.terms[right], table, buckets)
+        keys = lefts.terms[left] ^ rights.terms[right]
+        for near in workspace.nearby(homes_of(keys, table), table):
+            find_buckets(keys[near], table, some := buckets[near])
+            buckets[near] = some
         is_key = buckets >= 0
         return Matches(lefts.rows[left[is_key]], rights.rows[right[is_key]], buckets[is_key])
 
-    return workspace.map(stage, match, list(_tasks(lefts.overlaps, starts)))
+    with workspace.resident(blocks):
+        _fill_filter(table, blocks, block_shift)
+        yield from workspace.map(stage, match, list(_tasks(lefts.overlaps, starts)))
 
 
 def _tasks(overlaps: Ids, starts: Ids) -> Iterator[tuple[slice, int]]:

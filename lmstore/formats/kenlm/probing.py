@@ -127,10 +127,10 @@ class ProbingSections:
         yield from self._join(words, is_doubtful, table)
 
     def _join(self, below: _Order, is_left: Array, table: Array) -> Iterator[Matches]:
-        ids = below.entries.ids
-        lefts = self._side(is_left, below.suffixes, lambda rows: word_term(ids[rows, 0]))
+        ids, take = below.entries.ids, self._file.workspace.take
+        lefts = self._side(is_left, below.suffixes, lambda rows: word_term(take(ids, rows)[:, 0]))
         rights = self._side(
-            below.is_suffix, below.contexts, lambda rows: suffix_term(below.keys[rows])
+            below.is_suffix, below.contexts, lambda rows: suffix_term(take(below.keys, rows))
         )
         stage = f"Recovering {ids.shape[1] + 1}-grams"
         return join(lefts, rights, table, stage, self._file.workspace)
@@ -158,7 +158,7 @@ class ProbingSections:
         for matches in found:
             for column, part in zip(columns, vars(matches).values(), strict=True):
                 column.append(part)
-            is_met[matches.buckets] = True
+            workspace.put(is_met, matches.buckets, np.ones(len(matches.buckets), np.bool_))
         met = int(np.count_nonzero(is_met))
         if met < size:
             for block in row_blocks(len(table)):
@@ -173,9 +173,9 @@ class ProbingSections:
         entries = self._file.new_entries(len(buckets), n)
 
         def fill(rows: slice) -> None:
-            cells = table.take(buckets[rows], axis=0)
-            entries.ids[rows, 0] = below.entries.ids[contexts[rows], 0]
-            entries.ids[rows, 1:] = below.entries.ids.take(suffixes[rows], axis=0)
+            cells = workspace.take(table, buckets[rows])
+            entries.ids[rows, 0] = workspace.take(below.entries.ids, contexts[rows])[:, 0]
+            entries.ids[rows, 1:] = workspace.take(below.entries.ids, suffixes[rows])
             entries.fields[0][rows] = as_negative(cells[:, PROB])
             if table.shape[1] > BACKOFF:
                 entries.fields[1][rows] = cells[:, BACKOFF].view(np.float32)

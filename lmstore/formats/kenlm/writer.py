@@ -5,10 +5,18 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from lmstore.formats.kenlm.hashing import KEY_CELLS, insert, suffix_term, word_hashes, word_term
+from lmstore.formats.kenlm.hashing import (
+    KEY_CELLS,
+    homes_of,
+    insert,
+    insert_by_rank,
+    suffix_term,
+    word_hashes,
+    word_term,
+)
 from lmstore.formats.kenlm.layout import PROBING, SIGN_BIT, Header
 from lmstore.ngrams.trie import Level, NgramValues, row_blocks, suffix_rows, word_columns
-from lmstore.runtime.arrays import Array, string_parts
+from lmstore.runtime.arrays import Array, integer_type, string_parts
 from lmstore.runtime.workspace import Workspace
 
 _BUCKETS_PER_ENTRY = 1.5
@@ -39,7 +47,7 @@ def write_probing(
         is_suffix = workspace.zeros(len(levels[n - 1]), np.bool_)
         if n < len(levels):
             suffixes = suffix_rows(levels[: n + 1], suffixes, workspace)
-            is_suffix[suffixes] = True
+            workspace.put(is_suffix, suffixes, np.broadcast_to(True, len(suffixes)))
         if n == 1:
             # KenLM leaves room for an <unk> that the count does not include.
             file.write(_cells(levels, n, numbers, is_suffix, slice(0, len(words))).tobytes())
@@ -84,8 +92,16 @@ def _write_table(
         return keys, _cells(levels, n, values, is_suffix, rows)
 
     table = _new_table(header, len(is_suffix), 1 if n == len(levels) else 2, workspace)
-    for keys, cells in workspace.map(f"Writing {n}-grams", entries, row_blocks(len(is_suffix))):
-        insert(keys, cells, table)
+    blocks = row_blocks(len(is_suffix))
+    parts = workspace.map(f"Writing {n}-grams", entries, blocks)
+    if workspace.window_count(table) == 1:
+        for keys, cells in parts:
+            insert(keys, cells, table)
+    else:
+        held = workspace.zeros(len(table), integer_type(len(is_suffix)))
+        for rows, (keys, cells) in zip(blocks, parts, strict=True):
+            ranks = np.arange(rows.start, rows.stop, dtype=held.dtype)
+            for near in workspace.nearby(homes_of(keys, table), table, held):
+                insert_by_rank(keys[near], cells[near], ranks[near], table, held)
     for buckets in row_blocks(len(table), _BUCKETS_AT_ONCE):
         file.write(table[buckets].reshape(-1).view(np.uint8).data)
-        workspace.release_pages()

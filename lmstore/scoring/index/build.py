@@ -49,7 +49,7 @@ def _write_cells(
 ) -> None:
     """A range of first words owns a run of slots in every order, so ranges are built apart."""
     order = len(levels)
-    row_cuts = _row_cuts(levels)
+    row_cuts = _row_cuts(levels, workspace)
     parts = range(len(row_cuts[0]) - 1)
 
     def count_slots(part: int) -> list[int]:
@@ -91,11 +91,11 @@ def _write_cells(
     workspace.run("Indexing", build, parts)
 
 
-def _row_cuts(levels: list[Level]) -> list[Array]:
+def _row_cuts(levels: list[Level], workspace: Workspace) -> list[Array]:
     """Per level, the rows at which the ranges of first words begin."""
     firsts = [np.arange(len(levels[0]) + 1)]
     for level in levels[1:]:
-        firsts.append(level.starts[firsts[-1]].astype(np.int64))
+        firsts.append(workspace.take(level.starts, firsts[-1]).astype(np.int64))
     before = np.sum(firsts, axis=0)
     wanted = np.searchsorted(before, np.arange(0, before[-1], 2 * BLOCK_ROWS))
     # A frequent word is a range of its own, to keep ranges small.

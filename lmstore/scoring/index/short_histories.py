@@ -12,6 +12,7 @@ from lmstore.ngrams.statistics import Statistics
 from lmstore.ngrams.trie import ContextBlock, Level, NgramValues, context_blocks
 from lmstore.runtime.arrays import as_log10
 from lmstore.runtime.workspace import Workspace
+from lmstore.smoothing.backoff import probabilities
 from lmstore.smoothing.formulas import Formulas, estimate_order
 from lmstore.storage.catalog import ModelEntry
 from lmstore.storage.reading import read_levels, read_values
@@ -33,7 +34,7 @@ def read_at_order(
 
     def estimate(block: ContextBlock) -> None:
         if n > 1:
-            lower = 10 ** values[-2].log10_probs[suffixes[block.rows]].astype(np.float64)
+            lower = probabilities(workspace.take(values[-2].log10_probs, suffixes[block.rows]))
         else:
             lower = np.full(len(counts), 1 / statistics.predictable_words)
         starts = block.starts(levels[-1])
@@ -45,6 +46,6 @@ def read_at_order(
         if n > 1:
             values[-2].log10_backoffs[block.contexts] = found.log10_backoffs
 
-    workspace.run(f"Estimating {n}-grams", estimate, context_blocks(levels[-1]))
+    workspace.run(f"Estimating {n}-grams", estimate, context_blocks(levels[-1], workspace))
     values[0].log10_probs[BOS_ID] = -np.inf
     return levels, values
