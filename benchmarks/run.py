@@ -28,6 +28,7 @@ SUITES = (
     "serving",
     "neural",
     "scale",
+    "budgets",
     *MATRIX,
 )
 

@@ -1,9 +1,9 @@
-"""Memory budgets, a corpus ten times the books, and one very long line."""
+"""A corpus ten times the books, and one very long line."""
 
 from pathlib import Path
 
 import numpy as np
-from harness import Bench, Usage, command, lines, row, table, write
+from harness import Bench, Usage, command, lines, row, table
 
 import lmstore
 
@@ -29,17 +29,6 @@ def write_tenfold(source: Path, target: Path) -> None:
             file.write("\n".join(joined.to_pylist()) + "\n")
 
 
-def digest(store: lmstore.Store) -> list:
-    tables = store.snapshot.rows(
-        "SELECT table_name FROM duckdb_tables() "
-        "WHERE table_name SIMILAR TO '_lm_(grams|values).*|vocabulary' ORDER BY 1"
-    )
-    return [
-        store.snapshot.rows(f"SELECT sum(hash(rowid, *COLUMNS(*))) FROM {name}")
-        for (name,) in tables
-    ]
-
-
 def measure(bench: Bench) -> None:
     corpus, plain = bench.books("train.tok"), ("--tokenizer", "whitespace")
     copy = bench.work / "copy.duckdb"
@@ -56,25 +45,9 @@ def measure(bench: Bench) -> None:
 
     report("The books", bench.ingest("books", corpus, *plain), bench.work / "books.duckdb")
     report(
-        "The books, `--memory 1GB`", bench.ingest("copy", corpus, *plain, "--memory", "1GB"), copy
-    )
-    same = digest(bench.store()) == digest(lmstore.open(copy))
-    report(
         "`lmplz -S 1G` + `build_binary`",
         bench.lmplz("books", corpus, memory="1G") + bench.build_binary("books"),
     )
-    report("`check`", command("check", "--db", copy))
-    write(bench.work / "more.tok", lines(bench.books("test.tok"))[:20_000])
-    jobs = {
-        "index": ["index"],
-        "export": ["export", bench.work / "ours.arpa"],
-        "fit": ["fit", "second"],
-        "ingest --append": ["ingest", bench.work / "more.tok", "--append"],
-        "import": ["import", bench.work / "ours.arpa", "--replace"],
-    }
-    for name, arguments in jobs.items():
-        report(f"`{name} --memory 1GB`", command(*arguments, "--memory", "1GB", "--db", copy))
-    (bench.work / "ours.arpa").unlink()
     (line := bench.work / "line.tok").write_text(
         corpus.read_text("utf-8")[:100_000_000].replace("\n", " "), "utf-8"
     )
@@ -91,4 +64,3 @@ def measure(bench: Bench) -> None:
         command("perplexity", bench.books("test.tok"), "--lookup", "sql", "--db", copy),
     )
     copy.unlink()
-    print(f"\nWith `--memory 1GB`, the tables are {'the same' if same else 'DIFFERENT'}.")
