@@ -12,6 +12,7 @@ import lmstore.cli
 MATRIX = ("inputs", "calls", "streams", "jobs")
 SUITES = (
     "core",
+    "baseline",
     "accuracy",
     "in_sql",
     "methods",

@@ -110,4 +110,5 @@ def ranks_of(model: StoredModel, scored: Scored) -> Totals:
 
 
 def rank_texts(model: StoredModel, texts: list[str] | pa.Array) -> Totals:
-    return Totals.joined(ranks_of(model, s) for s in model.scored(as_strings(texts), Reading()))
+    all_scored = model.scored(as_strings(texts), Reading(), spelled=False)
+    return Totals.joined(ranks_of(model, scored) for scored in all_scored)

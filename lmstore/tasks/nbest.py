@@ -38,7 +38,7 @@ class NbestList:
     references: list[str] = field(default_factory=list)
 
     def add(self, text: Any, score: Any, where: str) -> None:
-        number = _number(score)
+        number = score if type(score) is float else _number(score)
         if not isinstance(text, str) or not math.isfinite(number):
             raise InputError(
                 f"{where}: list {self.id!r} has the text {text!r:.60} with the score {score!r:.30}. "
@@ -103,15 +103,17 @@ def _from_records(records: Iterable[Record]) -> list[NbestList]:
         for reference in _items(row.get("ref", row.get("reference"))):
             if isinstance(reference, str) and reference and reference not in one.references:
                 one.references.append(reference)
+        where = row.where
         for hypothesis in _items(row["hyps"]) if is_whole else [row]:
-            fields = hypothesis if isinstance(hypothesis, Mapping) else {"text": hypothesis}
+            is_mapping = type(hypothesis) is dict or isinstance(
+                hypothesis, Mapping
+            )  # the first is quicker
+            fields = hypothesis if is_mapping else {"text": hypothesis}
             # A DataFrame that was read from CSV has a missing value for an empty text.
             text = fields.get("text")
-            one.add(
-                "" if text is None and "text" in fields else text, fields.get("score"), row.where
-            )
+            one.add("" if text is None and "text" in fields else text, fields.get("score"), where)
         if not one.texts:  # the system heard nothing
-            one.add("", 0, row.where)
+            one.add("", 0, where)
     return list(lists.values())
 
 
