@@ -26,8 +26,6 @@ from lmstore.text.word_table import BYTE_KINDS, WORD_BYTE
 _WORD_CHARACTERS = 8
 # A text's perplexity is multiplied by (tokens / tokens that are no repeats) to this power.
 _REPEAT_POWER = 4
-# The bits per byte at which a text is foreign to a model. A higher cost says no more than that.
-_FOREIGN_BITS = 2.5
 _BITS_PER_LOG10 = math.log2(10)
 
 
@@ -81,13 +79,15 @@ def signals_of(model: StoredModel, scored: Scored) -> Signals:
         )
 
 
-def cost_difference(model: StoredModel, scored: Scored, own: Signals, other: Signals) -> Floats:
+def cost_difference(
+    model: StoredModel, scored: Scored, own: Signals, other: Signals, foreign_bits: float
+) -> Floats:
     """Moore and Lewis's (2010) measure in bits per byte. Repeats can only raise it.
 
     The other model's cost is capped, so that a text gains nothing by being strange to both models,
     nor by having the right words in no order.
     """
-    cap = np.full(len(own.tokens), _FOREIGN_BITS)
+    cap = np.full(len(own.tokens), foreign_bits)
     if model.order > 1:
         with np.errstate(all="ignore"):
             gains = scored.log10_probs - model.derive(_unigram_scores)[scored.word_ids]

@@ -1,6 +1,7 @@
 """Rate documents, and decide from their ratings which to keep and how to label them."""
 
 import math
+import random
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -19,7 +20,10 @@ from lmstore.scoring.batches import Scored, score_batches, score_together
 from lmstore.scoring.signals import cost_difference, signals_of
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import check_positive
+from lmstore.tasks.generation import Sampling, generate
 
+_FOREIGN_RATIO = 1.65
+_SAMPLE_CHARACTERS = 2000
 LABELS = ("head", "middle", "tail")
 # A document's rating. A blank one has 0 tokens, and NaN for the rest.
 RATING = np.dtype(
@@ -63,9 +67,28 @@ class Rater:
         if other := self.against:
             [theirs] = score_together([scored.batch], other.tokenizer, other.lookup)
             ratings["difference"] = cost_difference(
-                self.model, scored, signals, signals_of(other, theirs)
+                self.model,
+                scored,
+                signals,
+                signals_of(other, theirs),
+                self.model.derive(_foreign_bits),
             )
         return scored.batch, ratings
+
+
+def _foreign_bits(model: StoredModel) -> float:
+    """The bits per byte at which a text is foreign to a model. A higher cost says no more than that.
+
+    It follows the cost of the model's own sentences, which depends on the language and its script.
+    """
+    rng, sample = random.Random(0), ""
+    while len(sample) < _SAMPLE_CHARACTERS:
+        sample += generate(model, "", Sampling(), rng) + "\n"
+    [scored] = score_together(
+        [TextBatch(strings_of([sample]), "", 0)], model.tokenizer, model.lookup
+    )
+    # Rounded, so that SQL and the index agree to the last digit.
+    return round(_FOREIGN_RATIO * float(signals_of(model, scored).bits_per_byte[0]), 2)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from support import EXAMPLE
 
 import lmstore
 from lmstore.tasks.selection import quantiles
 
+LINES = EXAMPLE.read_text().splitlines()
 TEXTS = [
     "word this write to like I",
     "I like to write this word.\nMy brother likes to read.",
@@ -133,6 +135,21 @@ def test_against_prefers_the_own_domain_and_never_gibberish(example, make, cli, 
     result = cli(*command, "--output", tmp_path / "a.txt", "--percentile", 10, "--format", "jsonl")
     assert result.rows[0]["max_difference"] == found.difference[3]
     assert (tmp_path / "a.txt").read_text() == own + "\n"
+
+
+def test_against_treats_a_script_of_three_bytes_a_letter_alike(make, tmp_path):
+    """There, even gibberish costs under 2.5 bits a byte."""
+    letters = {ord("a") + i: 0x915 + i for i in range(26)}
+
+    def spelled(texts):
+        return [text.lower().translate(letters) for text in texts]
+
+    lm = make(spelled(LINES), tokenizer="words").model()
+    lm.filter(spelled([LINES[0], "eat tae hte oer ist"]), tmp_path / "all.parquet", against=lm)
+    found = pd.read_parquet(tmp_path / "all.parquet")
+    assert found.bits_per_byte.max() < 2.5
+    # Both models are the same, so a bare difference could not tell the two texts apart.
+    assert found.difference[0] == 0 < found.bits_per_byte[1] / 2 < found.difference[1]
 
 
 def test_a_tiny_model_does_not_win_through_its_unknown_words(example, make):
