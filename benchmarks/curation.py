@@ -48,7 +48,7 @@ def measure(bench: Bench) -> None:
     speed(bench)
 
 
-def _spiece() -> str:
+def spiece() -> str:
     return hf_hub_download("google-t5/t5-small", "spiece.model")
 
 
@@ -60,7 +60,7 @@ def model(bench: Bench, corpus: str, tokenizer: str) -> lmstore.Model:
         wiki = wikipedia(bench, "train")
         mix = make_mix(bench, "dev").text.tolist()
         write(path, {"books": books, "wikipedia": wiki, "both": books + wiki, "mix": mix}[corpus])
-    given = _spiece() if tokenizer == "t5-small" else tokenizer
+    given = spiece() if tokenizer == "t5-small" else tokenizer
     return bench.store(f"{corpus}-{tokenizer}", path, "--tokenizer", given, "--index").model()
 
 
@@ -116,7 +116,7 @@ def speed(bench: Bench) -> None:
     for count, libraries in ((_SHARDS // 4, "own"), (_SHARDS, "fast")):
         options = "--output", _emptied(kept), "--max-perplexity", _LIMIT, "--db", store
         ours = command("filter", *sorted(shards.iterdir())[:count], *options)
-        given = bench.work / "both.bin", _spiece(), shards, _emptied(kept), _LIMIT, libraries, count
+        given = bench.work / "both.bin", spiece(), shards, _emptied(kept), _LIMIT, libraries, count
         peer = run(sys.executable, "-c", PEER, *given).seconds
         size, memory = f"{count * _SHARD_BYTES / 1e9:g} GB", f"{ours.gigabytes:.2f} GB"
         names = "`gzip`, `json`" if libraries == "own" else "ISA-L, `orjson`"

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from accuracy import renamed
+from curation import spiece
 from harness import (
     EXAMPLE,
     Bench,
@@ -27,9 +28,12 @@ def jobs(bench: Bench, corpus: Path) -> dict[str, list[Any]]:
     more = write(work / "more.txt", [f"new {text}" for text in texts[::100]])
     bench.ingest("other", more, *plain)
     other, whole = work / "other.duckdb", work / "whole.duckdb"
+    ingest = ["ingest", corpus, *plain, "--replace"]
     return {
-        "`ingest`": ["ingest", corpus, *plain, "--replace"],
+        "`ingest`": ingest,
         "`ingest --append`": ["ingest", more, "--append"],
+        "`ingest --keep-text --index`": [*ingest, "--keep-text", "--index"],
+        "`ingest` of t5-small's pieces": ["ingest", corpus, "--tokenizer", spiece(), "--replace"],
         "`merge`": ["merge", whole, other, "--replace"],
         "`fit`": ["fit", "second"],
         "`fit --tune`": ["fit", "second", "--tune", more],
@@ -37,6 +41,8 @@ def jobs(bench: Bench, corpus: Path) -> dict[str, list[Any]]:
         "`index`": ["index"],
         "`export`": ["export", work / "job.arpa"],
         "`import`": ["import", work / "job.arpa", "--replace"],
+        "`export` of a KenLM binary": ["export", work / "job.bin"],
+        "`import` of a KenLM binary": ["import", work / "job.bin", "--replace"],
         "`export --counts`": ["export", work / "job.tsv"],
         "`import --counts`": ["import", work / "job.tsv", "--replace"],
         "`prune --counts`": ["prune", "small", "--counts", "0,0,1"],
@@ -78,6 +84,8 @@ def peers(bench: Bench, corpus: Path) -> dict[str, tuple[str, float]]:
         "`index`": ("`build_binary`", to_binary),
         "`export`": ("`lmplz`", to_arpa),
         "`import`": ("`build_binary`", to_binary),
+        "`export` of a KenLM binary": ("`build_binary`", to_binary),
+        "`import` of a KenLM binary": building,
         "`export --counts`": ("IRSTLM's `ngt`", counted),
         "`import --counts`": building,
         "`prune --counts`": ("`lmplz --prune`", pruned),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -86,6 +87,24 @@ def cases(
         lambda: lm.filter(file, kept, max_perplexity=300),
         lambda: peer.filter(file, kept, 300),
     )
+    yield Case(
+        "Signals", texts, ["score", "--signals"], lambda: lm.score(texts, signals=True), loop
+    )
+    yield Case(
+        "Surprisal",
+        once,
+        ["surprisal", "--output", bench.work / "bits.parquet"],
+        lambda: lm.surprisal(once),
+        lambda: [list(kenlm.full_scores(text)) for text in once],
+    )
+    yield Case(
+        "Overlap",
+        texts,
+        ["overlap"],
+        lambda: lm.store.overlap(texts),
+        None,
+        request=posted("overlap"),
+    )
     yield Case("Compare", texts, ["compare"], lambda: lm.store.compare(texts), loop)
     prose = once[:400]
     yield Case(
@@ -110,15 +129,15 @@ def cases(
 def measure(bench: Bench) -> None:
     corpus = renamed(bench.wikitext("train"), bench.work / "wiki.train")
     bench.lmplz("wiki5", corpus, "--discount_fallback", memory="2G")
-    store = bench.store("wiki5", corpus, "--tokenizer", "whitespace")
+    store = bench.store("wiki5", corpus, "--tokenizer", "whitespace", "--keep-text")
     lm, peer = store.model(lookup="index"), Kenlm(bench.kenlm("wiki5"), [])
     speller = jamspell_for(bench, "jamspell-wiki", [corpus])
     interfaces = "Python", "Command", "SQL", "HTTP"
     table("Much text", "Feature", "Peer", *interfaces, "Tenfold: time, memory")
-    with serving(*LMSTORE, "serve", "--db", store.path) as port:
+    with serving(*LMSTORE, "serve", "--show-text", "--db", store.path) as port:
         web = Client(port)
         for case in cases(bench, lm, peer, speller, web):
-            theirs, ours = seconds(case.peer), seconds(case.python)
+            theirs, ours = case.peer and seconds(case.peer), seconds(case.python)
             name = "rows.jsonl" if case.name == "Rescore" else "rows.txt"
             _, usual, tenfold = (
                 command(
@@ -128,5 +147,6 @@ def measure(bench: Bench) -> None:
             )
             web.close()
             spent = ours, usual.seconds, *(c and seconds(c, 1) for c in (case.sql, case.request))
-            cells = (versus_cell(time, theirs) if time else "" for time in spent)
-            row(case.name, duration(theirs), *cells, growth(usual, tenfold))
+            cell = partial(versus_cell, peer=theirs) if theirs else duration
+            cells = (cell(time) if time else "" for time in spent)
+            row(case.name, duration(theirs) if theirs else "", *cells, growth(usual, tenfold))
