@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -33,6 +33,7 @@ log = logging.getLogger("lmstore")
 
 # Plain text under one of these names would be a broken file, without the input's other columns.
 _OTHER_FORMATS = ".xlsx .xls .ods .arrow .feather .orc .avro .sqlite .db .pkl .zip .tar".split()
+_REPEATED_BYTES = 2**24
 
 
 class Annotated(NamedTuple):
@@ -43,33 +44,33 @@ class Annotated(NamedTuple):
     kept: Array | None = None
 
 
-def repeated_rows(batch: TextBatch, rows: Array, added: pa.Table) -> Annotated:
+def repeated_rows(batch: TextBatch, rows: Array, added: pa.Table) -> Iterator[Annotated]:
     """For a result with several rows for each text. Where there is no table, `added` is all of it."""
-    records: Records
-    if batch.records:
-        records = batch.records.take(rows)
-    else:
-        records, added = (
-            ArrowRecords(batch.source, batch.lines[rows], added.select([0])),
-            added.remove_column(0),
-        )
-    return Annotated(replace(batch, texts=batch.texts.take(to_arrow(rows)), records=records), added)
+
+    def annotated(records: Records, added: pa.Table, start: int = 0) -> Annotated:
+        texts, first_row = pa.nulls(len(added), pa.large_string()), batch.first_row + start
+        return Annotated(replace(batch, texts=texts, first_row=first_row, records=records), added)
+
+    if not batch.records:
+        own = ArrowRecords(batch.source, batch.lines[rows], added.select([0]))
+        yield annotated(own, added.remove_column(0))
+        return
+    # Each row has a copy of its whole text, so long texts come in several parts.
+    parts = np.cumsum(np.diff(string_parts(batch.texts)[1])[rows]) // _REPEATED_BYTES
+    for start, end in pairwise([0, *(np.flatnonzero(np.diff(parts)) + 1).tolist(), len(rows)]):
+        yield annotated(batch.records.take(rows[start:end]), added[start:end], start)
 
 
 def as_frame(batches: Iterable[Annotated]) -> Any:
     """The rows that a `RowWriter` would write, as a DataFrame."""
     import pandas as pd
 
-    frames = [
-        (
-            pd.DataFrame(
-                one.batch.records.to_dicts() or None, columns=one.batch.records.column_names
-            ),
-            one.added,
-        )
-        for one in batches
-        if one.batch.records
-    ]
+    def frame_of(records: Records) -> pd.DataFrame:
+        if isinstance(records, ArrowRecords) and set(records.table.schema.types) == {pa.int64()}:
+            return records.table.to_pandas()  # type: ignore[no-any-return]
+        return pd.DataFrame(records.to_dicts() or None, columns=records.column_names)
+
+    frames = [(frame_of(one.batch.records), one.added) for one in batches if one.batch.records]
     own = pd.concat([frame for frame, _ in frames], ignore_index=True)
     added = pa.concat_tables(table for _, table in frames)
     names = free_names(added.column_names, list(map(str, own.columns)))

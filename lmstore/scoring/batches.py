@@ -189,7 +189,7 @@ def annotated_scores(
     for scored in all_scored:
         if tokens:
             table = token_scores(scored, first_row)
-            yield repeated_rows(scored.batch, to_numpy(table["row"]) - first_row, table)
+            yield from repeated_rows(scored.batch, to_numpy(table["row"]) - first_row, table)
         else:
             yield Annotated(scored.batch, as_table(scores_of(scored)))
         first_row += len(scored.batch.texts)

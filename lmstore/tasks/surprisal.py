@@ -2,24 +2,36 @@
 
 import functools
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 
 from lmstore.errors import UsageError
 from lmstore.io.rows import Annotated, repeated_rows
 from lmstore.io.sources import TextBatch, read_texts
 from lmstore.io.tables import choose_column
-from lmstore.runtime.arrays import Array, Floats, Ids, nullable, strings_of, to_table
+from lmstore.runtime.arrays import (
+    Array,
+    Floats,
+    Ids,
+    nullable,
+    offsets_of,
+    owners_of,
+    strings_of,
+    to_arrow,
+    to_table,
+)
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.scoring.unknown import SpellingModel
 from lmstore.settings import Reading, Texts
+from lmstore.text.chunks import number_chunks
 from lmstore.text.symbols import BOS, BOS_ID, BOUNDARY_ID, EOS, EOS_ID, UNK, UNK_ID
 
-_WORD = re.compile(r"[^\s\x00]+")
-_WORD_OR_BREAK = re.compile(rf"{_WORD.pattern}|[\r\n]")
+# What `str.split` splits at, and NUL. The last entry stands for all higher code points.
+_IS_SPACE = np.array([chr(code).isspace() or code == 0 for code in range(0x3002)])
 _BITS_PER_LOG10 = math.log2(10)
 # One of the rarest words may happen to fit the context, so several are tried.
 _RAREST_WORDS = 3
@@ -52,23 +64,33 @@ def _by_word(
     for batch in batches:
         if batch.is_tokenized:
             raise UsageError("Surprisal is for words as written. For tokens, use score_tokens.")
-        words: list[str] = []
-        places, starts_sentence = [], []
-        for row, text in enumerate(batch.texts.to_pylist()):
-            is_first = True
-            for match in _WORD_OR_BREAK.finditer(text or ""):
-                if not match[0].isspace():
-                    words.append(match[0])
-                    places.append((row, *match.span()))
-                    starts_sentence.append(is_first)
-                is_first = match[0].isspace()
-        rows, starts, ends = np.array(places, np.int64).reshape(-1, 3).T
-        found = _measure(model, words, starts_sentence, entropy)
-        columns = {"row": first_row + rows, "word": strings_of(words), "start": starts, "end": ends}
+        texts = [text or "" for text in batch.texts.to_pylist()]
+        rows, starts, ends, starts_sentence = _find_words(texts)
+        distinct, words = _number_words(texts)
+        found = _measure(model, distinct, words, starts_sentence, entropy)
+        spelled = distinct.take(to_arrow(words))
+        columns = {"row": first_row + rows, "word": spelled, "start": starts, "end": ends}
         columns |= {"bits": found.bits, "oov": found.oov}
         columns |= {} if found.entropy is None else {"entropy": found.entropy}
-        yield repeated_rows(batch, rows, to_table(columns))
+        yield from repeated_rows(batch, rows, to_table(columns))
         first_row += len(batch.texts)
+
+
+def _number_words(texts: list[str]) -> tuple[pa.Array, Ids]:
+    """The distinct words, and each of the texts' words as its place among them."""
+    spaced = " ".join(" ".join(texts).replace("\0", " ").split())
+    return number_chunks(strings_of([spaced]))[:2]
+
+
+def _find_words(texts: list[str]) -> tuple[Array, Array, Array, Array]:
+    """For each word: its text, its start and end there, and whether it is the first on its line."""
+    codes = np.frombuffer("\n".join(["", *texts, ""]).encode("utf-32-le"), np.uint32)
+    is_space = _IS_SPACE.take(codes, mode="clip")
+    starts, ends = (np.flatnonzero(is_space[1:] != is_space[:-1]) + 1).reshape(-1, 2).T
+    lines = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r"))).searchsorted(starts)
+    text_starts = offsets_of(np.array([len(text) + 1 for text in texts], np.int64)) + 1
+    rows = text_starts.searchsorted(starts, "right") - 1
+    return rows, starts - text_starts[rows], ends - text_starts[rows], np.diff(lines, prepend=0) > 0
 
 
 def _by_region(
@@ -76,20 +98,17 @@ def _by_region(
 ) -> Iterator[Annotated]:
     """Each row is a region. Those of a source that agree in the columns `by` form one sentence."""
     held = list(batches)
-    sentences: dict[tuple[object, ...], list[tuple[int, str]]] = {}
-    source = row = 0
+    sentences: dict[tuple[object, ...], int] = {}
+    texts, owners, source = [], [], 0
     for batch in held:
         source += batch.first_row == 0
-        for key, text in zip(_keys(batch, by), batch.texts.to_pylist(), strict=True):
-            sentences.setdefault((source, *key), []).extend(
-                (row, w) for w in _WORD.findall(text or "")
-            )
-            row += 1
-    regions = np.array([region for some in sentences.values() for region, _ in some], np.int64)
-    words = [word for some in sentences.values() for _, word in some]
-    found = _measure(
-        model, words, [i == 0 for some in sentences.values() for i in range(len(some))], entropy
-    )
+        owners += [sentences.setdefault((source, *key), len(sentences)) for key in _keys(batch, by)]
+        texts += [text or "" for text in batch.texts.to_pylist()]
+    order, row = np.argsort(owners, kind="stable"), len(texts)
+    texts = [texts[i] for i in order.tolist()]
+    regions = order[_find_words(texts)[0]]
+    starts_sentence = np.diff(np.array(owners, np.int64)[regions], prepend=-1) != 0
+    found = _measure(model, *_number_words(texts), starts_sentence, entropy)
     is_blank = np.bincount(regions, minlength=row) == 0
     columns = {
         "bits": nullable(np.where(is_blank, np.nan, np.bincount(regions, found.bits, row))),
@@ -122,25 +141,25 @@ def _keys(batch: TextBatch, by: Sequence[str]) -> list[tuple[str, ...]]:
 
 
 def _measure(
-    model: StoredModel, words: list[str], starts_sentence: list[bool], entropy: bool
+    model: StoredModel, distinct: pa.Array, words: Ids, starts_sentence: Array, entropy: bool
 ) -> _Measures:
-    tokens, firsts = _tokenize(model, words, starts_sentence)
-    encoded = strings_of(tokens).dictionary_encode()
-    ids = model.lookup.word_ids(encoded.dictionary)[encoded.indices.to_numpy()]
-    log10_probs = np.where(ids == BOS_ID, 0, model.lookup.walk(ids)[0]) if words else np.empty(0)
+    pieces, picks, owners = _tokenize(model, distinct.to_pylist(), words, starts_sentence)
+    tokens, ids = np.array(pieces, object)[picks].tolist(), model.word_ids(pieces)[picks]
+    log10_probs = np.where(ids == BOS_ID, 0, model.lookup.walk(ids)[0]) if tokens else np.empty(0)
     log10_probs = with_spellings(model, tokens, ids, log10_probs)
-    owners = np.searchsorted(firsts, np.arange(len(ids)), "right").clip(1) - 1
-    entropy_after = functools.cache(
-        lambda *history: _entropy(model.lookup.distribution(list(history)))
-    )
-    histories = (model.lookup.recent(tokens[max(i - model.order, 0) : i]) for i in firsts)
     return _Measures(
         0 - np.bincount(owners, log10_probs, len(words)) * _BITS_PER_LOG10,
         np.bincount(owners, ids == UNK_ID, len(words)) > 0,
-        np.array([entropy_after(*history) for history in histories], np.float64)
+        _entropies(model, tokens, owners.searchsorted(np.arange(len(words))) + starts_sentence)
         if entropy
         else None,
     )
+
+
+def _entropies(model: StoredModel, tokens: list[str], positions: Array) -> Floats:
+    after = functools.cache(lambda *history: _entropy(model.lookup.distribution(list(history))))
+    histories = (model.lookup.recent(tokens[max(i - model.order, 0) : i]) for i in positions)
+    return np.array([after(*history) for history in histories], np.float64)
 
 
 def with_spellings(model: StoredModel, tokens: list[str], ids: Ids, log10_probs: Floats) -> Floats:
@@ -158,24 +177,28 @@ def with_spellings(model: StoredModel, tokens: list[str], ids: Ids, log10_probs:
 
 
 def _tokenize(
-    model: StoredModel, words: list[str], starts_sentence: list[bool]
-) -> tuple[list[str], list[int]]:
-    """All the tokens, with `<s>` before each sentence, and where each word's begin."""
+    model: StoredModel, distinct: list[str], words: Ids, starts_sentence: Array
+) -> tuple[list[str], Array, Ids]:
+    """The distinct words' tokens; each token of the sentences as its place among those; its word.
+
+    A word is split once for the start of a sentence, where `<s>` is among its tokens, and once for the rest.
+    """
     tokenizer = model.tokenizer
+    space = [tokenizer.space_token] if tokenizer.space_token else []
 
-    @functools.cache
-    def split(word: str, is_first: bool) -> list[str]:
+    def split(word: str, is_first: int) -> list[str]:
         own = tokenizer.split(word) if is_first else tokenizer.split_after_word(word)
-        space = [tokenizer.space_token] if tokenizer.space_token and not is_first else []
-        return space + [UNK if token in (BOS, EOS) else token for token in own]
+        return ([BOS] if is_first else space) + [UNK if t in (BOS, EOS) else t for t in own]
 
-    tokens: list[str] = []
-    firsts = []
-    for word, is_first in zip(words, starts_sentence, strict=True):
-        tokens += [BOS] * is_first
-        firsts.append(len(tokens))
-        tokens += split(word, is_first)
-    return tokens, firsts
+    keys = 2 * words + starts_sentence
+    used = np.flatnonzero(np.bincount(keys))
+    splits = [split(distinct[key // 2], key % 2) for key in used.tolist()]
+    sizes = np.zeros(2 * len(distinct), np.int64)
+    sizes[used] = list(map(len, splits))
+    starts = offsets_of(sizes[keys])
+    owners = owners_of(starts)
+    picks = (offsets_of(sizes)[keys] - starts[:-1])[owners] + np.arange(starts[-1])
+    return list(chain.from_iterable(splits)), picks, owners
 
 
 def _rare_words_there(model: StoredModel, ids: Ids, positions: Array) -> Floats:

@@ -89,3 +89,23 @@ def test_rows_keep_a_series_index(example):
     assert lm.surprisal(texts).index.tolist() == ["x", "x", "z"]
     assert lm.score_tokens(texts).index.tolist() == ["x"] * 3 + ["z"] * 2
     assert len(lm.surprisal([])) == 0
+
+
+def test_a_long_text_is_not_copied_for_each_of_its_words(example):
+    """That would take 200 GB here."""
+    lm, text = example.model(lookup="index"), "I like to write. " * 60_000
+    assert len(lm.surprisal([text])) == 240_000
+
+
+def test_rows_with_long_texts_are_written_in_parts(example, tmp_path, monkeypatch):
+    (tmp_path / "in").mkdir()
+    for name in "ab":
+        frame = pd.DataFrame({"id": [name, "c"], "text": ["I like to write.", "My sister reads."]})
+        frame.to_csv(tmp_path / "in" / f"{name}.csv", index=False)
+    lm = example.model()
+    lm.write_surprisal(tmp_path / "in", f"{tmp_path}/whole/")
+    monkeypatch.setattr("lmstore.io.rows._REPEATED_BYTES", 30)
+    lm.write_surprisal(tmp_path / "in", f"{tmp_path}/parts/")
+    for name in ("a.csv", "b.csv"):
+        whole, parts = ((tmp_path / folder / name).read_text() for folder in ("whole", "parts"))
+        assert (whole, whole.count("\n")) == (parts, 8)
