@@ -1,11 +1,11 @@
 """A store's counts as one value, to read, add up and write."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from lmstore.building.fitting import make_model
-from lmstore.building.kept_text.writing import StoredText, Text, write_text
 from lmstore.building.recipes import Recipe
 from lmstore.ngrams.statistics import Statistics
 from lmstore.ngrams.trie import Level
@@ -20,6 +20,9 @@ from lmstore.storage.tables import write_ngrams
 from lmstore.storage.writing import Draft
 from lmstore.text.tokenizers import Tokenizer
 
+if TYPE_CHECKING:
+    from lmstore.building.kept_text.writing import Text
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -28,10 +31,12 @@ class Counts:
     tokenizer: Tokenizer
     closed_vocabulary: bool
     sources: list[Source]
-    texts: list[Text] = field(default_factory=list)  # what was counted, if it is kept
+    texts: list["Text"] = field(default_factory=list)  # what was counted, if it is kept
 
 
 def read_counts(snapshot: Snapshot, workspace: Workspace) -> Counts:
+    from lmstore.building.kept_text.writing import StoredText
+
     catalog = snapshot.catalog
     return Counts(
         read_words(snapshot),
@@ -60,6 +65,8 @@ def write_counts(
     write_meta(draft.cursor, closed_vocabulary=counts.closed_vocabulary)
     write_sources(draft, counts.sources)
     if counts.texts:
+        from lmstore.building.kept_text.writing import write_text
+
         write_text(draft, counts.texts)
     write_ngrams(draft, counts.words, counts.levels, counts.tokenizer)
     statistics = Statistics(counts.levels, draft.workspace)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from lmstore.building.counts import Counts, add_counts, read_counts, write_counts
-from lmstore.building.kept_text.writing import Text
 from lmstore.building.recipes import Recipe, recipes_of
 from lmstore.errors import UsageError
 from lmstore.io.sources import read_texts
@@ -92,7 +91,7 @@ def local_counter(source: Texts, reading: Reading, metadata: Any = None) -> Coun
     reading = replace(reading, batch_bytes=BATCH_BYTES)
 
     def count(plan: Plan, workspace: Workspace, known: list[Source]) -> Counts:
-        ledger, texts = Ledger(), list[Text]()
+        ledger, texts = Ledger(), list[Any]()
         if plan.keeps_text:
             from lmstore.building.kept_text.recording import Recording
 

@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Generic, TypeVar
 
-import filelock
-
 from lmstore.runtime.arrays import Array
 from lmstore.runtime.budget import Budget
 from lmstore.runtime.workspace import Workspace
@@ -40,6 +38,8 @@ class Keeper(ABC, Generic[T]):
 
     def build(self, resources: Resources) -> T:
         """Put a current index beside the store. Of several processes, one builds it."""
+        import filelock
+
         store, folder = self._snapshot.path, self.path.parent
         unfinished, lock = self.path.with_suffix(".part"), self.path.with_suffix(".lock")
         workspace = Workspace(Budget.of(resources.memory), Path(resources.temp_dir or folder))

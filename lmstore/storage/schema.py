@@ -1,7 +1,6 @@
 """This release's views and macros, and the steps between formats."""
 
 import uuid
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -46,16 +45,20 @@ class Schema:
 
     def script(self) -> str:
         methods = [method.script(self.prefix) for method in METHODS.values()]
-        return "\n".join([*methods, *map(self.render, chain(*_GROUPS))])
+        return "\n".join([*methods, *map(self._script_of, _GROUPS)])
+
+    def _script_of(self, group: list[str]) -> str:
+        return "\n".join(map(self.render, group))
 
     def install(self, database: Database) -> None:
-        first, second, third = ("\n".join(map(self.render, group)) for group in _GROUPS)
+        first, second = map(self._script_of, _GROUPS[:2])
         for method in reversed(METHODS.values()):
-            if method.macro_prefix(self.prefix) in first + second + third:
+            if method.macro_prefix(self.prefix) in first + second:
                 first = f"{method.script(self.prefix)}\n{first}"
         database.rows(f"BEGIN; {first}; COMMIT")
-        # Binding the views is a fifth of a small write, and these two groups each take half.
+        # Binding the views is a fifth of a small write, and the other two groups each take half.
         with meanwhile(lambda: database.rows(f"BEGIN; {second}; COMMIT")):
+            third = self._script_of(_GROUPS[2])
             database.rows(f"BEGIN; {third}; COMMIT")
         kinds, names, _ = zip(*created_by(f"{first}\n{second}\n{third}"), strict=True)
         database.rows("BEGIN")
