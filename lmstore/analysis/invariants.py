@@ -19,11 +19,10 @@ from lmstore.ngrams.trie import (
 )
 from lmstore.runtime.arrays import Array, Floats, as_log10
 from lmstore.smoothing.backoff import Children, probabilities
-from lmstore.smoothing.formulas import Formulas, estimate_order
+from lmstore.smoothing.formulas import Formulas, estimate_block
 from lmstore.storage.catalog import ModelEntry, grams_table
 from lmstore.storage.reading import map_batches
 from lmstore.storage.snapshot import Snapshot
-from lmstore.text.symbols import BOS_ID
 
 EXAMPLES = 3
 _SUM_TOLERANCE, _LOG10_TOLERANCE = 1e-5, 1e-6
@@ -128,17 +127,7 @@ def value_faults(
         )
 
     def wrong_estimates(block: ContextBlock, stored: Array, lower: Floats) -> Faults:
-        first, starts = block.contexts.start, block.starts(levels[-1])
-        full = statistics.full_histories(n, entry.max_order)
-        probs = estimate_order(
-            formulas,
-            counts[block.rows],
-            lower,
-            starts,
-            range(full.start - first, full.stop - first),
-            statistics.dropped(n, block.contexts, block.rows, starts),
-        ).probs
-        probs[levels[-1].words[block.rows] == BOS_ID] = 0
+        probs = estimate_block(formulas, statistics, entry.max_order, block, counts, lower).probs
         computed = as_log10(probs)
         is_near = np.abs(stored - computed) <= _LOG10_TOLERANCE * np.maximum(-computed, 1)
         return _faults(

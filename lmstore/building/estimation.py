@@ -8,11 +8,10 @@ from lmstore.ngrams.statistics import Statistics
 from lmstore.ngrams.trie import BLOCK_ROWS, SMALL_BLOCK_ROWS, ContextBlock, context_blocks
 from lmstore.runtime.arrays import Array, Floats, as_log10
 from lmstore.runtime.budget import Budget
-from lmstore.smoothing.formulas import Formulas, estimate_order
+from lmstore.smoothing.formulas import Formulas, estimate_block
 from lmstore.smoothing.parameters import Parameters
 from lmstore.storage.tables import values_appender
 from lmstore.storage.writing import Draft
-from lmstore.text.symbols import BOS_ID
 
 
 def _block_rows(formulas: Formulas, budget: Budget) -> int:
@@ -42,26 +41,15 @@ def _store_order(
     order, level = parameters.order, statistics.levels[n - 1]
     is_top = n == order
     counts = statistics.counts(n, parameters.method.uses_continuation_counts and not is_top)
-    suffixes, full = statistics.suffixes(n), statistics.full_histories(n, order)
+    suffixes = statistics.suffixes(n)
     formulas = parameters.formulas(n, statistics.predictable_words)
     probs = draft.workspace.zeros(0 if is_top else len(level), np.float64)
 
     def estimate(block: ContextBlock) -> tuple[dict[str, Array], dict[str, Array]]:
-        first, starts = block.contexts.start, block.starts(level)
         # It holds the lower order's probabilities until the formula replaces them.
         values = np.empty(block.rows.stop - block.rows.start) if is_top else probs[block.rows]
         draft.workspace.take(lower, suffixes[block.rows], out=values)
-        found = estimate_order(
-            formulas,
-            counts[block.rows],
-            values,
-            starts,
-            range(full.start - first, full.stop - first),
-            statistics.dropped(n, block.contexts, block.rows, starts),
-            out=values,
-        )
-        if n == 1:
-            found.probs[BOS_ID] = 0
+        found = estimate_block(formulas, statistics, order, block, counts, values, out=values)
         below = {
             "log10_prob": as_log10(lower[block.contexts]),
             "log10_backoff": found.log10_backoffs,

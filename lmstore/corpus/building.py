@@ -15,7 +15,7 @@ from lmstore.ngrams.trie import row_blocks
 from lmstore.ngrams.vocabulary import VocabularyRule
 from lmstore.runtime.arrays import Array, Ids, offsets_of, string_parts, to_numpy
 from lmstore.runtime.compiling import at, kernel
-from lmstore.runtime.workspace import Workspace
+from lmstore.runtime.workspace import Workspace, release_freed_memory
 from lmstore.storage.index_file import IndexWriter
 from lmstore.storage.snapshot import Snapshot, unreadable
 from lmstore.text.sentences import Sentences
@@ -141,8 +141,7 @@ def _write_stream(
     _write_sections(writer, sections, workspace)
     # The sort reads at scattered places, so it needs all the memory that there is.
     sections.clear()
-    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
-        pool.release_unused()
+    release_freed_memory()
     suffixes, buckets = sort_suffixes(tokens, len(words), workspace)
     _write_sections(writer, {"suffixes": suffixes, "buckets": buckets}, workspace)
     writer.finish()

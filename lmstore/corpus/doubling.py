@@ -15,7 +15,7 @@ from lmstore.runtime.arrays import Array, Ids, offsets_of, repeated, set_values
 from lmstore.runtime.compiling import at, helper, kernel, kernel_without_allocation
 from lmstore.runtime.workspace import Workspace
 
-_BLOCK = 2**20
+_BLOCK = 2**19
 _LARGE_GROUP = 512
 
 

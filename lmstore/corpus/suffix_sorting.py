@@ -14,7 +14,7 @@ from lmstore.ngrams.sorting import place_in_buckets
 from lmstore.ngrams.trie import row_blocks
 from lmstore.runtime.arrays import Array, Ids, offsets_of, tally
 from lmstore.runtime.compiling import at, helper, kernel_without_allocation, prefetch
-from lmstore.runtime.workspace import Workspace
+from lmstore.runtime.workspace import Workspace, release_freed_memory
 from lmstore.text.symbols import EOS_ID
 
 _DEPTH = 32
@@ -41,9 +41,9 @@ def sort_suffixes(tokens: Ids, words: int, workspace: Workspace) -> tuple[Ids, A
         positions = workspace.zeros(len(keys), np.int32)
         _pack(keys, groups, suffixes, tokens[depth:], width, token_bits, place_bits, positions)
         keys.sort()
-        tied = np.empty((len(keys) // 2, 2), np.int64)
+        tied = workspace.zeros(len(keys) // 2 * 2, np.int64).reshape(-1, 2)
         tied = tied[: _unpack(keys, groups, positions, token_bits, place_bits, suffixes, tied)]
-        long_ties = np.empty((len(keys) // 2, 2), np.int32)
+        long_ties = workspace.zeros(len(keys) // 2 * 2, np.int32).reshape(-1, 2)
         del keys, positions
         kept, found = _finish_small(tied, tokens, depth + width, suffixes, long_ties)
         return [(batch, depth + width) for batch in _batches(tied[:kept])], long_ties[:found].copy()
@@ -67,6 +67,7 @@ def sort_suffixes(tokens: Ids, words: int, workspace: Workspace) -> tuple[Ids, A
         for found in workspace.map("Sorting suffixes", finish, batches):
             long_ties.append(found)
     if long_ties.length:
+        release_freed_memory()
         break_long_ties(suffixes, long_ties.finish().reshape(-1, 2), _DEPTH, workspace)
     return suffixes, buckets
 

@@ -20,6 +20,7 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 import psutil
+import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from lmstore.runtime.arrays import Array, Integers, look_up, set_values
@@ -52,6 +53,12 @@ def ask_for_huge_pages(mapping: mmap.mmap) -> None:
     """With small pages, scattered access takes far more page faults, and misses the CPU's TLB."""
     with suppress(AttributeError, OSError):
         mapping.madvise(mmap.MADV_HUGEPAGE)
+
+
+def release_freed_memory() -> None:
+    """Arrow's allocator and the C library's both keep what was freed, for later use."""
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()
 
 
 class Workspace:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lmstore.ngrams.trie import children_of
+from lmstore.ngrams.statistics import Statistics
+from lmstore.ngrams.trie import ContextBlock, children_of
 from lmstore.runtime.arrays import (
     Array,
     Floats,
@@ -23,6 +24,7 @@ from lmstore.runtime.compiling import at, kernel
 from lmstore.runtime.sql import Database, as_temporary, scratch_database
 from lmstore.smoothing.grouping import group_by_statistics
 from lmstore.smoothing.methods import METHODS, Method, as_literals
+from lmstore.text.symbols import BOS_ID
 
 _PREFIX = "_lm_"
 _TIMES = ("n1", "n2", "n3", "n4", "n5")
@@ -112,6 +114,26 @@ def estimate_order(
     probs = np.empty(len(counts)) if out is None else out
     interpolate(groups.of_rows, at_zero, at_one - at_zero, lower, probs)
     return Estimates(probs, weights[len(groups.row_counts) :], groups.of_contexts)
+
+
+def estimate_block(
+    formulas: Formulas,
+    statistics: Statistics,
+    order: int,
+    block: ContextBlock,
+    counts: Integers,
+    lower: Floats,
+    out: Floats | None = None,
+) -> Estimates:
+    """For a block of the formulas' level, in a model of that `order`. `counts` is the level's."""
+    n, first = int(formulas.constants["n"]), block.contexts.start
+    starts, full = block.starts(statistics.levels[n - 1]), statistics.full_histories(n, order)
+    dropped = statistics.dropped(n, block.contexts, block.rows, starts)
+    in_block = range(full.start - first, full.stop - first)
+    found = estimate_order(formulas, counts[block.rows], lower, starts, in_block, dropped, out)
+    if n == 1:
+        found.probs[BOS_ID] = 0
+    return found
 
 
 @kernel

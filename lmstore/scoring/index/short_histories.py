@@ -13,11 +13,10 @@ from lmstore.ngrams.trie import ContextBlock, Level, NgramValues, context_blocks
 from lmstore.runtime.arrays import as_log10
 from lmstore.runtime.workspace import Workspace
 from lmstore.smoothing.backoff import probabilities
-from lmstore.smoothing.formulas import Formulas, estimate_order
+from lmstore.smoothing.formulas import Formulas, estimate_block
 from lmstore.storage.catalog import ModelEntry
 from lmstore.storage.reading import read_levels, read_values
 from lmstore.storage.snapshot import Snapshot
-from lmstore.text.symbols import BOS_ID
 
 
 def read_at_order(
@@ -37,15 +36,10 @@ def read_at_order(
             lower = probabilities(workspace.take(values[-2].log10_probs, suffixes[block.rows]))
         else:
             lower = np.full(len(counts), 1 / statistics.predictable_words)
-        starts = block.starts(levels[-1])
-        dropped = statistics.dropped(n, block.contexts, block.rows, starts)
-        found = estimate_order(
-            formulas, counts[block.rows], lower, starts, range(len(starts)), dropped
-        )
+        found = estimate_block(formulas, statistics, n, block, counts, lower)
         values[-1].log10_probs[block.rows] = as_log10(found.probs)
         if n > 1:
             values[-2].log10_backoffs[block.contexts] = found.log10_backoffs
 
     workspace.run(f"Estimating {n}-grams", estimate, context_blocks(levels[-1], workspace))
-    values[0].log10_probs[BOS_ID] = -np.inf
     return levels, values
