@@ -1,10 +1,12 @@
 """Spelling: harm to clean text, typos mended, learners' errors, and speed."""
 
+import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import Bench, lines, race, row, seconds, table, versus, write
+from harness import Bench, command, lines, medians, race, row, run, seconds, table, versus, write
 from typos import with_typos
 
 import lmstore
@@ -14,6 +16,13 @@ WORD_LISTS = [Path("/usr/share/dict", f"{name}-english") for name in ("american"
 HUNSPELL = [Path("/usr/share/hunspell/en_US.dic")]
 DICTIONARIES = {"None": [], "Word lists": WORD_LISTS, "Hunspell": HUNSPELL}
 LANGUAGES = {"de": "German", "hi": "Hindi"}
+# Of a text, with typos in every fifth sentence. So each sentence gets four in all.
+COPIES = 20
+JAMSPELL = """import sys, jamspell
+corrector = jamspell.TSpellCorrector()
+corrector.LoadLangModel(sys.argv[1])
+for line in sys.stdin:
+    print(corrector.FixFragment(line))"""
 
 
 def english(bench: Bench) -> lmstore.Store:
@@ -40,25 +49,27 @@ def mended(
     capitals: bool,
     dictionary: list[Path],
     only: set[str] | None = None,
-) -> str:
-    """Over five copies, so that each sentence gets one typo. `only` names the words that count."""
-    hits = []
-    for seed in range(5):
+) -> tuple[str, str]:
+    """The share of typos mended, and the other changes in a copy. `only` names the words that count."""
+    hits, others = [], 0
+    for seed in range(COPIES):
         noisy, meant = with_typos(texts, seed, capitals)
         changes = lm.spell_changes(noisy, dictionary=dictionary)
         made = {(change.row, change.start): change.correction for change in changes.itertuples()}
         hits += [made.get(at) == w for at, w in meant.items() if not only or w.lower() in only]
-    return f"{np.mean(hits):.1%}"
+        others += len(made.keys() - meant.keys())
+    return f"{np.mean(hits):.1%}", f"{others / COPIES:.1f}"
 
 
 def clean_text(bench: Bench) -> None:
     lm = english(bench).model(lookup="index")
-    headings = "Dictionary", "Part", "Changes", "Typos mended", "With capitalized words"
-    table("Edited English", *headings)
+    headings = "Changes", "Typos mended", "Other changes beside them", "With capitalized words"
+    table("Edited English", "Dictionary", "Part", *headings)
     for name, files in DICTIONARIES.items():
         for part, texts in parts_of(lines(bench.data / "clean" / "en.txt")).items():
             changes = len(lm.spell_changes(texts, dictionary=files))
-            row(name, part, changes, *(mended(lm, texts, c, files) for c in (False, True)))
+            typos = mended(lm, texts, False, files)
+            row(name, part, changes, *typos, mended(lm, texts, True, files)[0])
 
 
 def other_languages(bench: Bench) -> None:
@@ -72,7 +83,7 @@ def other_languages(bench: Bench) -> None:
         ):
             lm = store.model(lookup="index")
             known = set(store.sql("FROM vocabulary").word)
-            typos = "" if corpus == "English" else mended(lm, second, True, [], known)
+            typos = "" if corpus == "English" else mended(lm, second, True, [], known)[0]
             row(f"{name}, second half", corpus, len(lm.spell_changes(second)), typos)
 
 
@@ -99,10 +110,20 @@ def speed(bench: Bench) -> None:
     peer = jamspell_for(bench, "jamspell-books", bench.raw_texts())
     versus("Spelling speed")
     race(
-        "All of `jfleg.tsv`, against JamSpell",
-        float(np.median([first_pass(bench, noisy) for _ in range(3)])),
+        "All of `jfleg.tsv` from Python, against JamSpell",
+        float(np.median([first_pass(bench, noisy) for _ in range(5)])),
         seconds(lambda: list(map(peer.FixFragment, noisy))),
     )
+    calls = lines(bench.data / "ctc" / "earnings-train.txt")
+    for name, texts in (("`jfleg.tsv`", noisy), ("`earnings-train.txt`", calls)):
+        path = write(bench.work / "to-spell.txt", texts)
+        ours, theirs = medians(
+            partial(command, "spell", path, "--db", bench.work / "spelling.duckdb"),
+            partial(
+                run, sys.executable, "-c", JAMSPELL, bench.work / "jamspell-books.bin", stdin=path
+            ),
+        )
+        race(f"{name} by the command, against a JamSpell process", ours.seconds, theirs.seconds)
 
 
 def measure(bench: Bench) -> None:

@@ -1,144 +1,252 @@
-"""Fit the speller's weights by multinomial logistic regression, and print them.
+"""Fit the speller's weights by multinomial logistic regression, and print its `weights.py`.
 
-Usage: spelling_weights.py DATA SCRATCH. It reads only the first half of each test file, and the
-books' dev set. Each document's known rate of slips enters as a fixed offset, as the estimated one
-does in use.
+Usage: spelling_weights.py DATA SCRATCH. Of the files that the suite measures, it reads only the
+first halves. A document's known rates of slips and of new words enter as a fixed offset, as the
+estimated ones do in use.
 """
 
 import random
+import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from harness import Bench, lines
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
-from spelling import LANGUAGES, WORD_LISTS, english, learners, parts_of, small_store
+from spelling import LANGUAGES, WORD_LISTS, english, parts_of, small_store
 from typos import letters_of, mistyped, words_of
 
 import lmstore
+from lmstore.scoring.stored_model import StoredModel
 from lmstore.tasks.spelling.candidates import candidates_by_dictionary
 from lmstore.tasks.spelling.dictionaries import versions_of
-from lmstore.tasks.spelling.evidence import NAMES, blend
-from lmstore.tasks.spelling.letters import folded, in_style_of
+from lmstore.tasks.spelling.errors import next_keys
+from lmstore.tasks.spelling.evidence import COMMON, NAMES, blend
+from lmstore.tasks.spelling.letters import folded
 from lmstore.tasks.spelling.options import Options, Tokens
-from lmstore.tasks.spelling.segments import CHUNK, Prose
-from lmstore.tasks.spelling.writer import Writer, log10_slip_odds
-from lmstore.text.prose import split_sentences
+from lmstore.tasks.spelling.pairs import read_pairs
+from lmstore.tasks.spelling.segments import Prose
+from lmstore.tasks.spelling.writer import LEARNER, REFERENCE_RATE, Writer, surplus
 
-SLIP_RATE = 0.06
+TYPO_RATE = 0.06
+# The chance that a typist who slips in a word again does so in the same way.
+HABIT = 0.7
 # The chance that a slip is marked as right, as some are in the learners' text.
 OVERLOOKED = 0.02
-# Evidence that can only speak against a change, and evidence that can only speak for one.
-AGAINST = """inflection prefixation composition listed edit_cost other_ending alternation absence
-capital_first capital capital_by_coverage rarity""".split()
-FOR = ["typed_absence", "uses"]
-# Penalties on the weights' squares, and on their differences between the kinds of typed word.
-RIDGE, POOLING = 0.05, 0.5
+COLUMNS = ("unknown", "rare", "common", "small corpus")
+# The learners made only some hundred errors, so their weights have less freedom. These are the same
+# in all columns,
+SHARED = """length shortness rarity further_edits ending_added ending_dropped same_sound oddity split
+joined capital_first capital capital_by_coverage capital_by_rarity uses context""".split()
+# these are fitted in the columns named,
+FREE = {
+    "constant edit_cost": COLUMNS,
+    "letters inflection": ("unknown", "small corpus"),
+    "frequency typed_frequency typed_pairs lag": ("common",),
+}
+# these are the same as for typos, and the others are 0.
+FROM_TYPOS = "regular prefixation listed typed_absence absence".split()
+# Two weights are set and not fitted, so as to do no harm. A learner who puts one form of a word for
+# another errs in grammar, not in spelling. And anyone may give a common word a regular ending.
+GRAMMAR, NEW_FORM = -2, -1.7
 
 
 class Document(NamedTuple):
     texts: list[str]
     meant: dict[tuple[int, int], str]  # by row and start
+
+
+class Case(NamedTuple):
+    model: StoredModel
+    documents: list[Document]
+    dictionary: list[Path]
     weight: float = 1
-    # Counting each right word so many times makes it the document of a more careful writer.
+    # Counting each right word so many times makes it the text of a more careful writer.
     care: float = 1
 
 
-def learners_document(bench: Bench) -> Document:
-    pairs, meant = parts_of(learners(bench))["First half"], {}
-    for row, (noisy, clean) in enumerate(pairs):
-        for typed, word in zip(CHUNK.finditer(noisy), CHUNK.findall(clean), strict=False):
-            if typed[0] != word:
-                meant[row, typed.start()] = word
-    return Document([noisy for noisy, _ in pairs], meant, 3)
+class Examples(NamedTuple):
+    """The first four have a row per candidate, and the others one per word."""
+
+    evidence: np.ndarray
+    shares: np.ndarray  # of each column of weights
+    offsets: np.ndarray
+    is_right: np.ndarray
+    sizes: np.ndarray
+    weights: np.ndarray
 
 
-def learners_misspellings(bench: Bench) -> dict[str, list[str]]:
-    found = defaultdict(list)
-    for line in parts_of(lines(bench.data / "spelling" / "toefl-spell.tsv")[1:])["First half"]:
-        _, _, typed, _, meant = line.lower().split("\t")
-        if typed.isalpha():
-            found[meant].append(typed)
-    return found
+def typo_in(word: str, letters: str, rng: random.Random) -> str:
+    luck = rng.random()
+    if luck < 0.1 and word.islower():  # the first letter may be hit too
+        return mistyped(f" {word}", letters, rng)[1:]
+    if luck < 0.7:
+        return mistyped(word, letters, rng)
+    i = rng.randrange(1, len(word))
+    key = rng.choice(next_keys(word[i]) or word[i])
+    return word[:i] + key + word[i + (key != word[i] and luck < 0.9) :]
 
 
-def with_slips(texts: list[str], misspellings: dict[str, list[str]], seed: int) -> Document:
-    """Learners' real misspellings, random typos, and spaces that are lost or added."""
-    rng, letters, noisy, meant = random.Random(seed), letters_of(texts), [], {}
+def with_slips(texts: list[str], rng: random.Random) -> Document:
+    """Typos, and spaces that are lost or added."""
+    letters, noisy, meant, habits = letters_of(texts), [], {}, {}
+    alphabet = "".join(sorted(set(letters)))
     for row, text in enumerate(texts):
         typed, done = "", 0
         for word in words_of(text, 2):
-            if word.start() < done or rng.random() > SLIP_RATE * min(len(word[0]), 8) / 4.5:
+            if word.start() < done or rng.random() > TYPO_RATE * (min(len(word[0]), 8) / 5) ** 1.5:
                 continue
             typed, done, luck = typed + text[done : word.start()], word.end(), rng.random()
             right, following = word[0], text[done:].split(" ")[1:2]
-            if luck < 0.03 and text[done : done + 1] == " " and following[0].isalpha():
+            if luck < 0.07 and text[done : done + 1] == " " and following[0].isalpha():
                 slip, right = right + following[0], f"{right} {following[0]}"
                 done += len(following[0]) + 1
-            elif luck < 0.06 and len(right) > 4:
+            elif 0.07 < luck < 0.1 and len(right) > 4:
                 cut = rng.randrange(2, len(right) - 1)
                 slip = f"{right[:cut]} {right[cut:]}"
                 meant[row, len(typed) + cut + 1] = "?"
-            elif luck < 0.6 and right.lower() in misspellings:
-                slip = in_style_of(right, rng.choice(misspellings[right.lower()]))
+            elif right in habits and luck < HABIT:
+                slip = habits[right]
             else:
-                slip = mistyped(right, letters, rng)
+                slip = habits[right] = typo_in(right, rng.choice([letters, alphabet]), rng)
             meant[row, len(typed)] = right
             typed += slip
         noisy.append(typed + text[done:])
-    return Document(noisy, meant, 0.3, 3)
+    return Document(noisy, meant)
 
 
-def documents(bench: Bench) -> Iterator[tuple[lmstore.Store, Document, list[Path]]]:
-    store, misspellings = english(bench), learners_misspellings(bench)
+def sentences_of(path: Path) -> list[str]:
+    """WikiText's, as they were before it was tokenized, unless they have lost a word."""
+    text = " ".join(line for line in lines(path) if not line.startswith(" ="))
+    text = re.sub(r" @(.)@ | ('s|[,.;:)])|(\() ", lambda found: found[found.lastindex], text)
+    return [
+        sentence for sentence in re.split(r"(?<=\.) +(?=[A-Z])", text) if "<unk>" not in sentence
+    ]
+
+
+@cache
+def models(bench: Bench) -> dict[str, StoredModel]:
+    """Corpora of several sizes. Those of books alone lack the modern words of Wikipedia."""
+    stores = {
+        "all": english(bench),
+        "books": bench.store("fit-books", *bench.raw_texts()[:2], "--prose", "--order", 4),
+        "wiki": small_store(bench, "fit-wiki", sentences_of(bench.wikitext("train"))),
+        "medium": bench.store("fit-medium", bench.books("dev.txt"), "--prose", "--order", 3),
+    }
+    return {name: stored(store) for name, store in stores.items()}
+
+
+def stored(store: lmstore.Store) -> StoredModel:
+    return store.model(lookup="index").stored()
+
+
+def typists(bench: Bench) -> Iterator[Case]:
+    rng, by_name = random.Random(0), models(bench)
+
+    def case(model: StoredModel, texts: list[str], dictionary: list[Path], copies: int = 1) -> Case:
+        documents = []
+        for rest in [texts] * copies:
+            while rest:
+                size = rng.choice([5, 5, 20, 20, 100, 400])
+                documents.append(with_slips(rest[:size], rng))
+                rest = rest[size:]  # noqa: PLW2901
+        return Case(model, documents, dictionary, care=3)
+
     clean = parts_of(lines(bench.data / "clean" / "en.txt"))["First half"]
-    books = split_sentences("\n\n".join(lines(bench.books("dev.txt")))).split("\n")
-    # Speech is left out, as much of it is dialect that is spelled like slips.
-    books = [text for text in books if not set(text) & set("\"'")]
-    for seed, dictionary in enumerate(([], WORD_LISTS)):
-        yield store, learners_document(bench), dictionary
-        for copy in range(3):
-            yield store, with_slips(clean, misspellings, 2 * copy + seed), dictionary
-        yield store, with_slips(books[seed::6], misspellings, seed), dictionary
-    yield small_store(bench, "en-fit", books[:3000]), with_slips(clean, misspellings, 9), []
+    wiki = sentences_of(bench.wikitext("train"))
+    yield case(by_name["all"], clean, [], 16)
+    yield case(by_name["all"], clean, WORD_LISTS, 6)
+    yield case(by_name["all"], sentences_of(bench.wikitext("dev"))[:1000], [])
+    yield case(by_name["books"], wiki[::10], [])
+    yield case(by_name["books"], wiki[1::30], WORD_LISTS)
+    yield case(by_name["wiki"], clean, [], 2)
+    yield case(by_name["medium"], wiki[2::60] + clean, [])
+    yield case(by_name["medium"], wiki[3::120], WORD_LISTS)
     for code in LANGUAGES:
         texts = parts_of(lines(bench.data / "languages" / f"{code}.txt"))["First half"]
-        store = small_store(bench, f"{code}-fit", texts[:350])
-        for seed in range(3):
-            yield store, with_slips(texts[350:], {}, seed), []
+        for fold in range(0, len(texts), 125):
+            store = small_store(bench, f"fit-{code}{fold}", texts[:fold] + texts[fold + 125 :])
+            yield case(stored(store), texts[fold : fold + 125], [], 6)
 
 
-def examples(store: lmstore.Store, document: Document, dictionary: list[Path]) -> tuple:
-    """Per candidate: evidence, kind, offset and whether it is right. Per word: size and weight."""
-    model = store.model(lookup="index").stored()
-    candidates = model.derive(candidates_by_dictionary)(versions_of(dictionary))
-    parts = list(Prose().lines(document.texts))
-    batch = Tokens(parts, candidates.lexicon)
-    options = Options(batch, candidates, Writer(candidates.lexicon))
-    places = [(parts[batch.lines[i]].row, batch.starts[i]) for i in options.words]
-    meant = [folded(document.meant.get(place, "")) for place in places]
-    rows, owners = np.arange(len(options.owners)), options.owners
-    is_right = np.array([options.spelling(row) == meant[owners[row]] for row in rows])
-    is_slip = np.array(meant) != ""
-    rate = is_slip.sum() / (~is_slip).sum() / document.care
-    # A slip that no candidate mends teaches nothing, such as the second half of a split word.
-    is_used = ~is_slip | (np.bincount(owners, is_right, len(meant)) == 1)
-    sizes = np.bincount(owners, minlength=len(meant))
-    is_used &= sizes > 0
-    by_row = (
-        options.evidence(model, rows),
-        blend(candidates.lexicon.unknown_rate)[options.kinds],
-        log10_slip_odds(rate, options.repeats[owners]),
-        is_right,
+def learners(bench: Bench) -> Iterator[Case]:
+    pairs = parts_of(read_pairs(bench.data / "spelling" / "jfleg.tsv", "utf-8"))["First half"]
+    meant = {
+        (row, typed.start()): word
+        for row, (noisy, clean) in enumerate(pairs)
+        for typed, word in zip(re.finditer(r"\S+", noisy), clean.split(), strict=True)
+        if typed[0].lower() != word.lower()
+    }
+    # The learners use few names, so edited text is added to show what those are like.
+    clean = parts_of(lines(bench.data / "clean" / "en.txt"))["First half"]
+    cased = [Document([noisy for noisy, _ in pairs], meant), Document(clean, {})]
+    lowered = [Document([noisy.lower() for noisy, _ in pairs], meant)]
+    by_name = models(bench)
+    yield Case(by_name["all"], lowered, [], 0.85)
+    yield Case(by_name["all"], cased, [], 0.2)
+    yield Case(by_name["all"], cased, WORD_LISTS, 0.07)
+    for name, weight in (("books", 0.15), ("wiki", 0.06), ("medium", 0.06)):
+        yield Case(by_name[name], cased, [], weight)
+
+
+def examples(case: Case) -> Examples:
+    candidates = case.model.derive(candidates_by_dictionary)(versions_of(case.dictionary))
+    lexicon, found = candidates.lexicon, []
+    for document in case.documents:
+        parts = list(Prose().lines(document.texts))
+        batch = Tokens(parts, lexicon)
+        options = Options(batch, candidates, Writer(lexicon))
+        places = [(parts[batch.lines[i]].row, batch.starts[i]) for i in options.words]
+        meant = [folded(document.meant.get(place, "")) for place in places]
+        rows, owners = np.arange(len(options.owners)), options.owners
+        found.append(
+            (
+                options.evidence(case.model, rows),
+                options.kinds,
+                [options.spelling(row) == meant[owners[row]] for row in rows],
+                np.bincount(owners, minlength=len(meant)),
+                np.array(meant) != "",
+                options.typed.kinds,
+                options.typed.is_capital,
+            )
+        )
+    evidence, kinds, is_right, sizes, is_slip, word_kinds, is_capital = map(
+        np.concatenate, zip(*found, strict=True)
     )
-    weights = document.weight * np.where(is_slip, 1, document.care)
-    return *(column[is_used[owners]] for column in by_row), sizes[is_used], weights[is_used]
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    counts = np.bincount(word_kinds[~is_slip & ~is_capital], minlength=3)
+    offsets = np.log10(is_slip.sum() / (~is_slip).sum() / case.care / REFERENCE_RATE)
+    offsets -= np.log10(surplus(counts, lexicon))[word_kinds] * ~is_capital
+    # A slip that no candidate mends teaches nothing, such as the second half of a split word. Nor
+    # does a right and common word that fits its place far better than any candidate.
+    is_close = np.bincount(owners, evidence[:, NAMES.index("context")] > -1.5, len(sizes)) > 0
+    is_used = np.where(
+        is_slip,
+        np.bincount(owners, is_right, len(sizes)) == 1,
+        np.where(word_kinds == COMMON, is_close, sizes > 0),
+    )
+    by_row = evidence, blend(lexicon.unknown_rate)[kinds], offsets[owners], is_right
+    weights = case.weight * np.where(is_slip, 1, case.care)
+    return Examples(
+        *(column[is_used[owners]] for column in by_row), sizes[is_used], weights[is_used]
+    )
 
 
-def fit(found: list[tuple]) -> np.ndarray:
+def fit(
+    found: list[Examples],
+    prior: np.ndarray,
+    ridge: np.ndarray,
+    pooling: np.ndarray,
+    other_odds: np.ndarray | float = 0,
+) -> np.ndarray:
+    """A name has penalties on its weights' distance from the prior, and from each other.
+
+    `other_odds` are each candidate's by another kind of slip.
+    """
     evidence, shares, offsets, is_right, sizes, weights = map(
         np.concatenate, zip(*found, strict=True)
     )
@@ -146,38 +254,75 @@ def fit(found: list[tuple]) -> np.ndarray:
     groups = [np.flatnonzero(column) for column in shares.T]
     blocks = [evidence[rows] * shares[rows, i, None] for i, rows in enumerate(groups)]
     is_slip = np.bincount(owners, is_right) > 0
+    same = np.eye(len(groups))
+    penalty = np.diag(ridge.ravel()) + np.kron(same - same.mean(), np.diag(pooling))
+    # In coordinates that undo the evidence's correlations, the search is much quicker.
+    of_slips = [block[is_slip[owners[rows]]] for rows, block in zip(groups, blocks, strict=True)]
+    curvature = block_diag(*(0.02 * block.T @ block for block in of_slips)) + 2 * penalty
+    basis = np.linalg.inv(np.linalg.cholesky(curvature)).T
 
-    def odds_for(w: np.ndarray) -> np.ndarray:
-        scores = offsets.copy()
-        for rows, block, column in zip(groups, blocks, w.T, strict=True):
-            scores[rows] += block @ column
-        return 10 ** scores.clip(-100, 100)
-
-    # Dividing each column by its spread makes the search much quicker.
-    scales = np.array([block.std(axis=0) for block in blocks]).T.clip(0.3)
-
-    def loss(scaled: np.ndarray) -> tuple:
-        w = scaled.reshape(scales.shape) / scales
-        odds = odds_for(w)
+    def loss(point: np.ndarray) -> tuple:
+        step, scores = basis @ point, offsets.copy()
+        for rows, block, w in zip(groups, blocks, prior + step.reshape(prior.shape), strict=True):
+            scores[rows] += block @ w
+        own = 10 ** scores.clip(-100, 100)
+        odds = own + other_odds
         totals = 1 + np.bincount(owners, odds)
         # A word that is marked as right may also be a slip that was overlooked.
         agreeing = odds * np.where(is_slip[owners], is_right, OVERLOOKED)
         marked = np.bincount(owners, agreeing) + ~is_slip
-        errors = (odds / totals[owners] - agreeing / marked[owners]) * weights[owners]
-        apart = (w - w.mean(axis=1, keepdims=True)) * (np.array(NAMES) != "constant")[:, None]
-        value = weights @ np.log10(totals / marked)
-        value += RIDGE * (w**2).sum() + POOLING * (apart**2).sum()
-        slopes = np.array([errors[rows] @ b for rows, b in zip(groups, blocks, strict=True)]).T
-        return value, ((slopes + 2 * RIDGE * w + 2 * POOLING * apart) / scales).ravel()
+        errors = (odds / totals[owners] - agreeing / marked[owners]) * weights[owners] * own / odds
+        slopes = np.concatenate([errors[rows] @ b for rows, b in zip(groups, blocks, strict=True)])
+        value = weights @ np.log10(totals / marked) + step @ penalty @ step
+        return value, basis.T @ (slopes + 2 * penalty @ step)
 
-    bounds = [(0 if n in FOR else None, 0 if n in AGAINST else None) for n in NAMES for _ in groups]
-    start, options = np.zeros(scales.size), {"maxcor": 60, "maxiter": 500, "ftol": 1e-7}
-    best = minimize(loss, start, jac=True, bounds=bounds, options=options)
-    print(f"Loss {best.fun:.1f} after {best.nit} steps", file=sys.stderr)
-    return best.x.reshape(scales.shape) / scales
+    options = {"maxcor": 40, "maxiter": 300, "ftol": 1e-7}
+    best = minimize(loss, np.zeros(prior.size), jac=True, method="L-BFGS-B", options=options)
+    return prior + (basis @ best.x).reshape(prior.shape)
+
+
+def fit_typos(found: list[Examples]) -> np.ndarray:
+    prior, pooling = np.zeros((len(COLUMNS), len(NAMES))), 2 * ~np.isin(NAMES, ["constant"])
+    prior[:, NAMES.index("regular")] = NEW_FORM
+    return fit(found, prior, np.where(prior, 1000, 0.03), pooling)
+
+
+def fit_misspellings(found: list[Examples], of_typos: np.ndarray) -> np.ndarray:
+    """They explain what is left when some of the learners' errors are taken for typos."""
+    is_fitted = np.isin(NAMES, SHARED) | np.any(
+        [np.outer(np.isin(COLUMNS, c), np.isin(NAMES, names.split())) for names, c in FREE.items()],
+        axis=0,
+    )
+    prior = of_typos * np.isin(NAMES, FROM_TYPOS)
+    prior[:, NAMES.index("inflected")] = GRAMMAR
+    typo_share = LEARNER[0] / sum(LEARNER)
+    typos = [e.offsets + (e.evidence @ of_typos.T * e.shares).sum(axis=1) for e in found]
+    return fit(
+        [e._replace(offsets=e.offsets + np.log10(1 - typo_share)) for e in found],
+        prior,
+        np.where(is_fitted, 0.008, 1000),
+        30 * np.isin(NAMES, SHARED),
+        typo_share * 10 ** np.concatenate(typos),
+    )
+
+
+def source_of(*fitted: np.ndarray) -> str:
+    rows = (np.round(fitted, 2) + 0.0).transpose(2, 0, 1).tolist()
+    body = "".join(
+        f'    "{name}": {tuple(map(tuple, row))},\n' for name, row in zip(NAMES, rows, strict=True)
+    )
+    return f'''"""The weights of the evidence, as benchmarks/spelling_weights.py prints them.
+
+Each name has weights for typos, and for misspellings, which are fitted to JFLEG (Napoles et al.
+2017). The four are for an unknown, a rare and a common typed word, and for an unknown one where the
+corpus is so small that it lacks many words.
+"""
+
+WEIGHTS = {{
+{body}}}'''
 
 
 if __name__ == "__main__":
-    fitted = fit([examples(*case) for case in documents(Bench(*map(Path, sys.argv[1:])))])
-    for name, some in zip(NAMES, fitted.round(2) + 0.0, strict=True):
-        print(f'    "{name}": {tuple(some.tolist())},')
+    bench = Bench(*map(Path, sys.argv[1:]))
+    of_typos = fit_typos(list(map(examples, typists(bench))))
+    print(source_of(of_typos, fit_misspellings(list(map(examples, learners(bench))), of_typos)))

@@ -1,11 +1,16 @@
 """The speller's judgement, which needs a corpus of real text."""
 
 import lzma
+import random
 
+import numpy as np
 import pytest
+from rapidfuzz.distance import OSA
 
 import lmstore
+from lmstore.tasks.spelling.letters import sounds_of
 from lmstore.tasks.spelling.morphology import Morphology
+from lmstore.tasks.spelling.neighbours import Neighbours
 
 
 def sentences(path):
@@ -27,7 +32,7 @@ def clean(data):
 
 
 def test_clean_text_stays_but_for_a_slip(lm, clean):
-    assert len(lm.spell_changes(clean)) <= 6
+    assert len(lm.spell_changes(clean)) <= 3
     assert lm.spell([*clean, "He went to teh station."])[-1] == "He went to the station."
 
 
@@ -37,6 +42,7 @@ def test_clean_text_stays_but_for_a_slip(lm, clean):
         "I like the colour of it.",
         "I apologise for the delay.",
         "She texted me yesterday.",
+        "I texted her yesterday and she replied.",
         "We apply normalization to the data.",
         "It cost a billion dollars.",
         "They met Comey's friend González in a naïve mood.",
@@ -48,10 +54,10 @@ def test_right_words_stay_in_a_sentence_alone(lm, text):
 
 def test_a_careful_writer_needs_stronger_evidence(lm, clean, tmp_path):
     careless = [text.replace(" the ", " teh ").replace(" and ", " adn ") for text in clean]
-    doubtful = "He recieved a letter."
+    doubtful = "She texted me yesterday."
 
     def prob(texts):
-        return lm.spell_changes(texts, min_prob=1e-6).query("original == 'recieved'").prob.item()
+        return lm.spell_changes(texts, min_prob=1e-6).query("original == 'texted'").prob.item()
 
     assert prob([*clean, doubtful]) < prob(doubtful) < prob([*careless, doubtful])
     # A stream remembers its earlier batches, and each file starts afresh.
@@ -61,13 +67,24 @@ def test_a_careful_writer_needs_stronger_evidence(lm, clean, tmp_path):
     assert prob(tmp_path) == prob(doubtful)
 
 
-def test_a_word_that_the_document_repeats_is_doubted_less(lm, clean):
+def test_a_word_that_a_careful_writer_repeats_is_left_alone(lm, clean):
     uses = [f"{start} goverment met." for start in ("The", "A new", "Our", "That")]
-    copied, varied = (
-        lm.spell_changes(clean + texts, min_prob=1e-6).query("original == 'goverment'").prob.iloc[0]
-        for texts in (uses[:1] * 4, uses)
-    )
-    assert varied < copied
+    assert lm.spell(clean + uses)[-4:] == uses
+    # A copied sentence is no further use.
+    assert lm.spell(clean + uses[:1] * 4)[-4:] == ["The government met."] * 4
+
+
+def test_a_slip_that_a_careless_writer_repeats_is_mended(lm, clean):
+    careless = [text.replace(" the ", " teh ") for text in clean[:30]]
+    assert "teh" not in " ".join(lm.spell(careless)).split()
+
+
+def test_a_wrong_ending_is_left_to_grammar(lm):
+    essay = ["I beleive that peopel shuold studdy evry day."] * 20
+    assert lm.spell([*essay, "He has two sister."])[-2:] == [
+        "I believe that people should study every day.",
+        "He has two sister.",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -81,6 +98,36 @@ def test_other_languages(lm, data, make, code, typed, meant):
     assert len(lm.spell_changes(texts[:200])) <= 3
 
 
+@pytest.mark.parametrize(
+    ("code", "typed", "meant"),
+    [("de", "Die Regeirung", "Die Regierung"), ("hi", "सरकरा ने कहा", "सरकार ने कहा")],
+)
+def test_a_small_corpus_leaves_new_text_alone(data, make, code, typed, meant):
+    texts = sentences(data / "languages" / f"{code}.txt")
+    lm = make(texts[:400], tokenizer="words").model()
+    assert len(lm.spell_changes(texts[400:500])) <= 2
+    assert lm.spell(typed) == meant
+
+
+def test_neighbours_are_those_of_a_scan():
+    rng = random.Random(0)
+    words = ["".join(rng.choices("abcé{д", k=rng.randint(1, 7))) for _ in range(600)]
+    words += ["abc" * 5, "abc" * 4 + "ba", "abc" * 5 + "aa"]
+    typed, reaches = words[-80:], np.arange(80) % 4
+    expected = [
+        [i, j, edits]
+        for i, first in enumerate(typed)
+        for j, second in enumerate(words)
+        if 0 < (edits := OSA.distance(first, second)) <= reaches[i]
+    ]
+    assert sorted(Neighbours(words).near(typed, reaches).T.tolist()) == expected
+
+
+def test_words_that_sound_alike():
+    assert sounds_of(["fysiks", "sucsess", "nashun"]) == sounds_of(["physics", "success", "nation"])
+    assert len(set(sounds_of(["fat", "cat", "at", "книга", "книги"]))) == 5
+
+
 def test_rules_are_learned_from_the_vocabulary():
     verbs = ["walk", "talk", "jump", "lock"]
     forms = Morphology([*verbs, "text", *(f"{v}ed" for v in verbs), *(f"re{v}" for v in verbs)])
@@ -88,3 +135,4 @@ def test_rules_are_learned_from_the_vocabulary():
     assert forms.prefixation("retext") > forms.prefixation("ertext") == 0
     assert forms.composition("textlock") > forms.composition("textlcok") == 0
     assert forms.alternation("texted", "text") > forms.alternation("texted", "texte") == 0
+    assert forms.oddities(["retalked", "retlaked"]).tolist() == [0, 4]

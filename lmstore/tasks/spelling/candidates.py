@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import OSA
+from rapidfuzz.process import cpdist
 
 from lmstore.runtime.arrays import Array, Floats, strings_of
 from lmstore.scoring.stored_model import StoredModel
@@ -15,7 +16,7 @@ from lmstore.scoring.unknown import SpellingModel
 from lmstore.tasks.spelling.dictionaries import Dictionary, Versions
 from lmstore.tasks.spelling.errors import ErrorModel
 from lmstore.tasks.spelling.evidence import COMMON, RARE, UNKNOWN, OfChange, OfTyped
-from lmstore.tasks.spelling.letters import LONGEST_WORD
+from lmstore.tasks.spelling.letters import LONGEST_WORD, sounds_of
 from lmstore.tasks.spelling.lexicon import Lexicon
 from lmstore.tasks.spelling.morphology import Morphology
 
@@ -26,22 +27,19 @@ _FREQUENCY_WEIGHT, _FURTHER_EDIT = 0.67, 1.5
 _HOPELESS = 4.0
 # A rare word is taken for a misspelling of a neighbour that is so many times as frequent.
 _OVERSHADOWED = 50
-# The strength from which a rule of word formation is surely one, as the plural is.
-_REGULAR = 2
+# The strength from which a rule of word formation is surely one, as for `-ed`, and that from which
+# it makes regional spellings, as `-ise` for `-ize`. Short words have those by chance.
+_REGULAR, _REGIONAL, _SHORTEST_REGIONAL = 2.2, 2.5, 6
 _SHORT = 5
 _CACHED_WORDS = 50_000
 _CACHED_DICTIONARIES = 4
 
 
-class Candidate(NamedTuple):
-    spelling: str  # one word, or two with a space
-    evidence: OfChange
-
-
 class Doubt(NamedTuple):
     kind: int
     evidence: OfTyped
-    candidates: list[Candidate]
+    candidates: list[str]  # each is one word, or two with a space
+    changes: Array  # a row per candidate, and a column for each field of `OfChange`
 
 
 class Candidates:
@@ -60,27 +58,53 @@ class Candidates:
         return cache
 
     def _find(self, spellings: list[str]) -> dict[str, Doubt]:
-        shares = self._shares.log10_shares(strings_of(spellings)).tolist()
-        found = {}
-        for typed, share, near in zip(spellings, shares, self._nearest(spellings), strict=True):
-            kind = self._kind(typed)
-            candidates = [self._respelling(typed, kind, *word) for word in near]
-            if kind != COMMON:
-                candidates += [self._respacing(*two) for two in self._splits(typed)]
+        kinds = list(map(self._kind, spellings))
+        found = list(map(self._choices, spellings, kinds, self._nearest(spellings, kinds)))
+        owners = np.repeat(np.arange(len(spellings)), list(map(len, found)))
+        words = list(chain.from_iterable(found))
+        changes = self.changes(spellings, owners, words)
+        regional = self._regional(spellings, owners, words, OfChange(*changes.T))
+        bounds = pairwise(np.searchsorted(owners, np.arange(len(spellings) + 1)).tolist())
+        shares, doubts = self._shares.log10_shares(strings_of(spellings)).tolist(), {}
+        for typed, kind, share, (first, end) in zip(spellings, kinds, shares, bounds, strict=True):
             # The corpus says nothing of where a word belongs that is right but unseen.
-            if kind == UNKNOWN and (typed in self._dictionary or self._has_clitic(typed)):
-                kind, candidates = RARE, []
-            elif self.lexicon.has_foreign_accent(typed):
-                candidates = [c for c in candidates if self.lexicon.has_foreign_accent(c.spelling)]
-            found[typed] = Doubt(kind, self._evidence(typed, kind, share), candidates)
-        return found
+            is_unseen = kind == UNKNOWN and (typed in self._dictionary or self._has_clitic(typed))
+            rows = slice(0) if is_unseen or typed in regional else slice(first, end)
+            evidence = self._evidence(typed, kind, share)
+            doubts[typed] = Doubt(RARE if is_unseen else kind, evidence, words[rows], changes[rows])
+        return doubts
+
+    def _choices(self, typed: str, kind: int, near: list[str]) -> list[str]:
+        words = near if kind == COMMON else self._without_misspellings(near) + self._splits(typed)
+        has_accent = self.lexicon.has_foreign_accent
+        return list(filter(has_accent, words)) if has_accent(typed) else words
+
+    def _regional(
+        self, typed: list[str], owners: Array, words: list[str], of: OfChange
+    ) -> set[str]:
+        """The typed words that are a regional spelling of one of their candidates."""
+        is_alike = (of.same_sound * of.alternation > 1) & (of.further_edits == 0)
+        rows = np.flatnonzero(is_alike & (of.ending_added + of.ending_dropped == 0)).tolist()
+        return {
+            spelling
+            for row in rows
+            if len(spelling := typed[owners[row]]) >= _SHORTEST_REGIONAL
+            and self._morphology.alternation(spelling, words[row], 1) > _REGIONAL
+        }
 
     def _has_clitic(self, typed: str) -> bool:
         """Whether it is like `area's`. A corpus that splits such words cannot judge any of them."""
         stem, apostrophe, _ = typed.rpartition("'")
         if not apostrophe or "'" not in self.lexicon.alphabet:
             return bool(apostrophe)
-        return stem in self.lexicon.numbers and self._morphology.alternation(stem, typed) > _REGULAR
+        return stem in self.lexicon.numbers and self._morphology.alternation(typed, stem) > _REGULAR
+
+    def _is_new_form(self, typed: str) -> bool:
+        """Whether it is unknown, but a common word with a regular ending."""
+        return typed not in self.lexicon.usual_ids and any(
+            self.lexicon.is_common(stem) and self._morphology.alternation(typed, stem) > _REGULAR
+            for stem in (typed[:-1], typed[:-2], typed[:-3])
+        )
 
     def _kind(self, spelling: str) -> int:
         if spelling not in self.lexicon.usual_ids:
@@ -105,15 +129,15 @@ class Candidates:
             lexicon.absence(typed),
         )
 
-    def _nearest(self, spellings: list[str]) -> list[list[tuple[str, int, float]]]:
-        """For each spelling, the likeliest words with their number of edits and those edits' cost."""
+    def _nearest(self, spellings: list[str], kinds: list[int]) -> list[list[str]]:
+        """For each spelling, the likeliest words that are a few edits away."""
         lexicon = self.lexicon
         owners, numbers, edits = lexicon.neighbours(spellings)
         words, frequencies = lexicon.spelling_array[numbers], lexicon.log10_frequencies[numbers]
         if forms := [
             (owner, form)
             for owner, typed in enumerate(spellings)
-            if self._kind(typed) == UNKNOWN and typed not in self._dictionary
+            if kinds[owner] == UNKNOWN and typed not in self._dictionary
             for form in self._dictionary.forms_near(typed, lexicon.alphabet)
             if form not in lexicon.numbers and 1 < len(form) <= LONGEST_WORD
         ]:
@@ -123,15 +147,13 @@ class Candidates:
             frequencies = np.r_[frequencies, np.full(len(forms), lexicon.log10_unseen)]
         costs = self._errors.costs(spellings, owners, words.tolist())
         promise = _FREQUENCY_WEIGHT * frequencies - costs - _FURTHER_EDIT * edits
-        most = np.array([_MOST_CANDIDATES[self._kind(typed)] for typed in spellings])
+        most = np.array([_MOST_CANDIDATES[kind] for kind in kinds])
         kept = _best(owners, promise, most)
-        rows = list(zip(*(a[kept].tolist() for a in (words, edits, costs)), strict=True))
+        rows = words[kept].tolist()
         bounds = np.searchsorted(owners[kept], np.arange(len(spellings) + 1)).tolist()
-        return [self._without_misspellings(rows[a:b]) for a, b in pairwise(bounds)]
+        return [rows[a:b] for a, b in pairwise(bounds)]
 
-    def _without_misspellings(
-        self, near: list[tuple[str, int, float]]
-    ) -> list[tuple[str, int, float]]:
+    def _without_misspellings(self, near: list[str]) -> list[str]:
         """The corpus has slips of its own. One that is rare, beside its right form, is no target."""
         lexicon = self.lexicon
 
@@ -143,48 +165,73 @@ class Candidates:
                 OSA.distance(word, other) == 1
                 and lexicon.log10_frequency(other) >= bar
                 and not self._morphology.alternation(word, other) > _REGULAR
-                for other, _, _ in near
+                for other in near
             )
 
-        return [row for row in near if not is_misspelling(row[0])]
+        return [word for word in near if not is_misspelling(word)]
 
-    def _respelling(self, typed: str, kind: int, word: str, edits: int, cost: float) -> Candidate:
-        evidence = OfChange(
-            self.lexicon.log10_frequency(word),
-            cost,
-            edits - 1,
-            (edits - 1) / len(typed),
-            word.startswith(typed) or typed.startswith(word),
-            self._morphology.alternation(typed, word),
-            self.lexicon.absence(word),
-            self.lexicon.rarity(word),
-        )
-        return Candidate(word, evidence)
-
-    def _respacing(self, *words: str) -> Candidate:
-        frequency = min(map(self.lexicon.log10_frequency, words))
-        evidence = OfChange(
-            frequency,
-            rarity=max(map(self.lexicon.rarity, words)),
-            split=len(words) - 1,
-            joined=len(words) == 1,
-        )
-        return Candidate(" ".join(words), evidence)
-
-    def _splits(self, spelling: str) -> list[tuple[str, str]]:
-        lexicon = self.lexicon
-        halves = ((spelling[:i], spelling[i:]) for i in range(1, len(spelling)))
+    def _splits(self, spelling: str) -> list[str]:
+        known, is_common = self.lexicon.numbers, self.lexicon.is_common
         return [
-            (a, b)
-            for a, b in halves
-            if a in lexicon.numbers and b in lexicon.numbers and any(map(lexicon.is_common, (a, b)))
+            f"{a} {b}"
+            for i in range(1, len(spelling))
+            if (a := spelling[:i]) in known
+            and (b := spelling[i:]) in known
+            and (is_common(a) or is_common(b))
         ]
 
-    def joining(self, first: str, second: str) -> Candidate | None:
-        """The two typed words as one."""
-        joined = first + second
-        is_word = joined in self.lexicon.numbers and joined in self.lexicon.usual_ids
-        return self._respacing(joined) if is_word else None
+    def changes(self, spellings: list[str], owners: Array, words: list[str]) -> Array:
+        """The evidence that each word was meant by its owner among the spellings."""
+        if not words:
+            return np.empty((0, len(OfChange._fields)), np.float32)
+        lexicon, forms = self.lexicon, self._morphology
+        typed = [spellings[owner] for owner in owners.tolist()]
+        frequency = np.array([min(map(lexicon.log10_frequency, word.split())) for word in words])
+        rarity = lexicon.rarities(frequency)
+        sounds = np.array(sounds_of(spellings), object)[owners], np.array(sounds_of(words), object)
+        same_sound = sounds[0] == sounds[1]
+        longer, shorter, swapped, other_start, added, dropped, split, joined = np.array(
+            [_differences(a, b) for a, b in zip(typed, words, strict=True)]
+        ).T
+        alternation = np.array(list(map(forms.alternation, typed, words)))
+        # In the order of `OfChange`. None of this applies where just a space changes.
+        of_letters = np.array(
+            [
+                list(map(lexicon.absence, words)),
+                self._errors.costs(spellings, owners, words),
+                cpdist(typed, words, scorer=OSA.distance) - 1,
+                longer,
+                shorter,
+                swapped,
+                other_start,
+                added,
+                dropped,
+                same_sound,
+                forms.oddities(spellings)[owners] - forms.oddities(words),
+                alternation,
+                alternation * rarity,
+                (added | dropped) & (alternation > _REGULAR),
+                np.array(list(map(self._is_new_form, spellings)))[owners] & ~same_sound,
+            ]
+        )
+        evidence = OfChange._make(
+            [frequency, rarity, *of_letters * ~(split | joined), split, joined]
+        )
+        return np.array(evidence, np.float32).T
+
+
+def _differences(typed: str, word: str) -> tuple[bool, ...]:
+    growth = len(word) - len(typed)
+    return (
+        growth > 0,
+        growth < 0,
+        not growth and sorted(word) == sorted(typed),
+        word[0] != typed[0],
+        word.startswith(typed),
+        typed.startswith(word),
+        " " in word,
+        " " in typed,
+    )
 
 
 def _best(owners: Array, promise: Floats, most: Array) -> Array:

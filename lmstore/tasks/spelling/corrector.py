@@ -9,13 +9,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from numpy.lib.stride_tricks import sliding_window_view
 
 from lmstore.errors import ModelError, UsageError
+from lmstore.runtime.arrays import Floats
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import PathLike
 from lmstore.tasks.spelling.candidates import candidates_by_dictionary
 from lmstore.tasks.spelling.dictionaries import versions_of
+from lmstore.tasks.spelling.evidence import weights_for
 from lmstore.tasks.spelling.letters import in_style_of
 from lmstore.tasks.spelling.options import NONE, WIDEST_CONTEXT, Options, Tokens
 from lmstore.tasks.spelling.segments import Line, Prose
@@ -51,6 +53,7 @@ class Corrector:
             raise UsageError(f"--min-prob must be above 0 and at most 1, not {min_prob}.")
         self._model, self._min_prob = model, min_prob
         self._candidates = model.derive(candidates_by_dictionary)(versions_of(dictionary))
+        self._weights = weights_for(self._candidates.lexicon.unknown_rate).astype(np.float32)
         self.start_document()
 
     def start_document(self) -> None:
@@ -72,26 +75,21 @@ class Corrector:
         options = Options(batch, self._candidates, self._writer)
         size, positions, lasts = len(batch.ids), options.positions, options.lasts
         settled, due, by_writer = np.zeros(size, bool), np.ones(size, bool), None
-        odds = np.zeros(len(positions))
+        odds = np.zeros((len(positions), 2))
         for _ in range(_ROUNDS):
             is_open = ~settled[positions] & ~settled[lasts]
             rows = np.flatnonzero(due[positions] & is_open)
-            log10_odds = options.log10_odds(self._model, rows) if len(rows) else np.empty(0)
-            odds[rows] = 10 ** np.minimum(log10_odds, _HIGHEST_LOG10_ODDS)
+            if len(rows):
+                log10_odds = options.log10_odds(self._model, rows, self._weights)
+                odds[rows] = 10 ** np.minimum(log10_odds, _HIGHEST_LOG10_ODDS)
             if by_writer is None:
-                totals = np.bincount(options.owners, odds, len(options.words)).astype(float)
-                by_writer = self._writer.odds_factors(
-                    batch.lines[options.words],
-                    totals,
-                    options.repeats,
-                    options.word_kinds,
-                    options.is_capital,
-                )
-            shifted = odds * by_writer[options.owners] * is_open
+                totals = [np.bincount(options.owners, some, len(options.words)) for some in odds.T]
+                by_writer = self._writer.odds_factors(options.typed, np.column_stack(totals))
+            shifted = (odds * by_writer[options.owners]).sum(axis=1) * is_open
             probs = shifted / (1 + np.bincount(positions, shifted, size))[positions]
             best, passing = np.zeros(size), probs >= self._min_prob
             np.maximum.at(best, positions[passing], shifted[passing])
-            clearest = np.flatnonzero((best > 0) & (best == maximum_filter1d(best, 5)))
+            clearest = np.flatnonzero((best > 0) & (best == _nearby_maximum(best, 2)))
             if not len(clearest):
                 return
             cuts = np.searchsorted(positions, [clearest, clearest + 1])
@@ -104,7 +102,11 @@ class Corrector:
                 yield position, last, [(options.spelling(r), float(probs[r])) for r in rivals]
                 batch.ids[last], settled[position : last + 1] = NONE, True
                 batch.ids[position] = options.ids[ranked[0]]
-            due = maximum_filter1d(best, 2 * WIDEST_CONTEXT + 1) > 0
+            due = _nearby_maximum(best, WIDEST_CONTEXT) > 0
+
+
+def _nearby_maximum(values: Floats, reach: int) -> Floats:
+    return sliding_window_view(np.pad(values, reach), len(values)).max(axis=0)  # type: ignore[no-any-return]
 
 
 def _batches(lines: Iterator[Line]) -> Iterator[list[Line]]:

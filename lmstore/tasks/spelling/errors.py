@@ -8,14 +8,15 @@ from a few classes of letters. Counts from the user's own pairs refine them.
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
 from rapidfuzz.distance import OSA, Levenshtein
 
-from lmstore.runtime.arrays import Array, Floats, offsets_of
+from lmstore.runtime.arrays import Array, Floats
 from lmstore.runtime.compiling import kernel
-from lmstore.tasks.spelling.letters import LONGEST_WORD
+from lmstore.tasks.spelling.letters import LONGEST_WORD, code_points
 
 REPLACE, DROP, ADD, SWAP = range(4)
 _START = "^"
@@ -60,6 +61,12 @@ def _base(letter: str) -> str:
     return unicodedata.normalize("NFD", letter)[0]
 
 
+@cache
+def next_keys(key: str) -> str:
+    row, column = _KEYS.get(key, (-2, -2))
+    return "".join(k for k, (i, j) in _KEYS.items() if max(abs(i - row), abs(j - column)) <= 1)
+
+
 def _replacement(meant: str, typed: str) -> str:
     a, b = _base(meant), _base(typed)
     if a == b:
@@ -68,11 +75,7 @@ def _replacement(meant: str, typed: str) -> str:
         return "close vowel" if {a, b} in _CLOSE_VOWELS else "vowel for vowel"
     if any(a in group and b in group for group in _SOUND_ALIKE):
         return "sound-alike"
-    if (
-        a in _KEYS
-        and b in _KEYS
-        and all(abs(x - y) <= 1 for x, y in zip(_KEYS[a], _KEYS[b], strict=True))
-    ):
+    if b in next_keys(a):
         return "next key"
     return "replace"
 
@@ -124,9 +127,8 @@ class ErrorModel:
 
     def _encode(self, words: list[str]) -> tuple[Array, Array, Array]:
         """Code points, their places in the alphabet or 0, and where each word starts."""
-        codes = np.frombuffer("".join(words).encode("utf-32-le"), np.uint32)
+        codes, starts = code_points(words)
         places = np.minimum(np.searchsorted(self._codes, codes), len(self._codes) - 1)
-        starts = offsets_of(np.fromiter(map(len, words), np.int64, len(words)))
         return codes, np.where(self._codes[places] == codes, places, 0), starts
 
     def costs(self, typed: list[str], owners: Array, meant: list[str]) -> Floats:
@@ -159,7 +161,7 @@ def _align(
     first_letter_cost: float,
 ) -> None:
     """The cheapest edits, by the recurrence of the optimal string alignment distance."""
-    table = np.zeros((LONGEST_WORD + 1, LONGEST_WORD + 1))
+    table = np.zeros((LONGEST_WORD + 2, LONGEST_WORD + 2))  # two words have a space too
     for pair in range(len(found)):
         a, b = starts[pair] - 1, typed_starts[owners[pair]] - 1
         rows, columns = starts[pair + 1] - a, typed_starts[owners[pair] + 1] - b

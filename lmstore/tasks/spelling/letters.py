@@ -1,13 +1,32 @@
 """Words as they are typed, and as they are compared."""
 
+import re
 import unicodedata
 
+import numpy as np
+
+from lmstore.runtime.arrays import Array, offsets_of
 from lmstore.text.marks import with_sorted_marks
 from lmstore.text.tokenizers import CURLY_APOSTROPHE
 
 LONGEST_WORD = 30
 # The one letter that Python lower-cases to two characters. Stores hold it as a plain i.
 _DOTTED_I = "İ"
+# In turn, these leave the consonants that are heard in English. Other alphabets just lose doubles.
+_SOUNDS = [
+    (re.compile(pattern, re.MULTILINE), sound)
+    for pattern, sound in (
+        ("ph", "f"),
+        ("gh", ""),
+        ("[tsc]i(?=[aeo])|sh", "ʃ"),
+        ("c(?=[eiy])|z", "s"),
+        ("[cq]", "k"),
+        ("x", "ks"),
+        ("(?<=.)[aeiouyhw]+", ""),
+        ("^[eiouy]", "a"),
+        (r"(.)(?=\1)", ""),
+    )
+]
 
 
 def is_word(token: str) -> bool:
@@ -22,6 +41,19 @@ def normalized(text: str) -> str:
 
 def folded(token: str) -> str:
     return token.replace(_DOTTED_I, "i").lower()
+
+
+def sounds_of(spellings: list[str]) -> list[str]:
+    text = "".join(f"{spelling}\n" for spelling in spellings)
+    for pattern, sound in _SOUNDS:
+        text = pattern.sub(sound, text)
+    return text.split("\n")[:-1]
+
+
+def code_points(words: list[str]) -> tuple[Array, Array]:
+    """Of all the words in a row, and where each word starts."""
+    lengths = np.fromiter(map(len, words), np.int64, len(words))
+    return np.frombuffer("".join(words).encode("utf-32-le"), np.uint32), offsets_of(lengths)
 
 
 def in_style_of(typed: str, correction: str) -> str:

@@ -3,34 +3,30 @@
 import math
 import unicodedata
 from collections import Counter
-from functools import cache
-from itertools import product
+from itertools import pairwise
 
 import numpy as np
-from rapidfuzz.distance import OSA
-from rapidfuzz.process import cdist
 
-from lmstore.ngrams.trie import row_blocks
-from lmstore.runtime.arrays import Array, to_numpy
+from lmstore.runtime.arrays import Array, Floats, to_numpy
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.scoring.unknown import UNKNOWN_RATE, log10_class_boost
 from lmstore.tasks.spelling.dictionaries import Dictionary
 from lmstore.tasks.spelling.letters import LONGEST_WORD, folded, is_word
+from lmstore.tasks.spelling.neighbours import Neighbours
 from lmstore.text.symbols import EOS_ID, UNK_ID
 
 # A word at least this frequent is only ever mistaken for a word one edit away that is so too.
 _COMMON = 2e-6
 # A single letter that is rarer than this is an initial or a label, not a word.
 _COMMON_LETTER = 1e-3
-# Below this frequency, more and more of a corpus's words are its own misspellings.
-_LOG10_ESTABLISHED = -6.5
+# A word this much more frequent than an unseen one is surely no misspelling of the corpus's own.
+_LOG10_ESTABLISHED = 3
 _FREQUENT, _MOST_WORDS = 50_000, 300_000
-# A word is barely seen if it is at most so many times as frequent as the rarest.
+# A word is barely seen if the corpus has it at most so many times.
 _BARELY_SEEN = 5.5
 # The alphabet and a dictionary's coverage are judged by so many of the most frequent words.
 _SAMPLE = 2000
 _MOST_LETTERS = 70
-_CELLS_AT_ONCE = 2**24
 
 
 class Lexicon:
@@ -42,15 +38,19 @@ class Lexicon:
             counts = to_numpy(
                 model.snapshot.table("SELECT count FROM vocabulary ORDER BY word_id")[0]
             )
-            frequencies = counts / counts.sum()
+            frequencies, once = counts / counts.sum(), 1 / counts.sum()
         else:
             frequencies = 10 ** model.lookup.distribution([])
-        self.ids = {word: i for i, word in enumerate(words) if i > EOS_ID}
-        # A spelling's commonest form stands in for forms that the vocabulary lacks.
-        self.usual_ids: dict[str, int] = {}
-        for i in np.argsort(-frequencies, kind="stable").tolist():
-            if i > EOS_ID:
-                self.usual_ids.setdefault(folded(words[i]), i)
+            once = frequencies[frequencies > 0].min()
+        ranked = np.argsort(-frequencies, kind="stable")
+        ids: list[int] = ranked[ranked > EOS_ID].tolist()
+        forms = [words[i] for i in ids]
+        self.ids = self.usual_ids = dict(zip(forms, ids, strict=True))
+        if (spellings := list(map(folded, forms))) != forms:
+            # A spelling's commonest form stands in for forms that the vocabulary lacks.
+            self.usual_ids = {}
+            for spelling, i in zip(spellings, ids, strict=True):
+                self.usual_ids.setdefault(spelling, i)
         self.spellings = [
             s
             for s, i in self.usual_ids.items()
@@ -58,18 +58,21 @@ class Lexicon:
             and is_word(s)
             and (len(s) > 1 or frequencies[i] >= _COMMON_LETTER)
         ][:_MOST_WORDS]
-        rarest = frequencies[frequencies > 0].min()
-        # Good-Turing: the rarest words' share is that of the unseen ones.
-        self.unknown_rate = max(float(frequencies[frequencies == rarest].sum()), UNKNOWN_RATE)
+        # Good-Turing: the unseen words are together as frequent as those seen once. If a cut-off
+        # took those, Zipf's law gives about the same share to the counts 2 to 3, and 4 to 7.
+        shares = np.histogram(frequencies / once, [0.5, 1.5, 3.5, 7.5], weights=frequencies)[0]
+        self.unknown_rate = max(float(shares[shares >= shares.max() / 4][0]), UNKNOWN_RATE)
         self.log10_unknown_boost = log10_class_boost(model, self.unknown_rate)
-        # One word that the corpus lacks counts as half as frequent as the rarest that it has.
-        self.log10_unseen = math.log10(rarest / 2)
-        self.log10_unseen_boost = log10_class_boost(model, rarest / 2)
-        seen = np.maximum(frequencies[[self.usual_ids[s] for s in self.spellings]], rarest)
+        # One word that the corpus lacks counts as half as frequent as one that it has once.
+        self.log10_unseen = math.log10(once / 2)
+        self.log10_unseen_boost = log10_class_boost(model, once / 2)
+        seen = np.maximum(frequencies[[self.usual_ids[s] for s in self.spellings]], once)
         # At most the more frequent half, so that a small vocabulary has rare words too.
         self.common = min(int((seen >= _COMMON).sum()), (len(seen) + 1) // 2)
-        self.rare_rate = float(seen[self.common :].sum())
-        self._well_seen = int((seen > rarest * _BARELY_SEEN).sum())
+        # What a text's shares of unknown, rare and common words should be.
+        shares = np.array([self.unknown_rate, seen[self.common :].sum(), seen[: self.common].sum()])
+        self.kind_shares = shares.clip(UNKNOWN_RATE) / shares.clip(UNKNOWN_RATE).sum()
+        self._well_seen = int((seen > once * _BARELY_SEEN).sum())
 
         sample = self.spellings[:_SAMPLE]
         self._letters = Counter("".join(sample))
@@ -83,8 +86,8 @@ class Lexicon:
         self.spelling_array = np.array(self.spellings, object)
         self.log10_frequencies = np.full(len(self.spellings), self.log10_unseen)
         self.log10_frequencies[: len(seen)] = np.log10(seen)
-        self._lengths = np.fromiter(map(len, self.spellings), np.int64, len(self.spellings))
-        self._pool = cache(self._find_pool)
+        bounds = pairwise([0, self.common, max(self.common, _FREQUENT), None])
+        self._bands = [(first, Neighbours(self.spellings[first:end])) for first, end in bounds]
 
     def id_of(self, token: str) -> int:
         return self.ids.get(token) or self.usual_ids.get(folded(token), UNK_ID)
@@ -105,9 +108,9 @@ class Lexicon:
         number = self.numbers.get(spelling)
         return self.log10_unseen if number is None else self.log10_frequencies.item(number)
 
-    def rarity(self, spelling: str) -> float:
-        shortfall = _LOG10_ESTABLISHED - self.log10_frequency(spelling)
-        return shortfall if shortfall > 0 and spelling not in self._dictionary else 0
+    def rarities(self, log10_frequencies: Floats) -> Floats:
+        """From 0 for a word that is seen hundreds of times, to 3 for an unseen one."""
+        return (_LOG10_ESTABLISHED + self.log10_unseen - log10_frequencies).clip(0)
 
     def absence(self, spelling: str) -> float:
         """0 if the dictionary has it, or else how complete that is: a list of jargon says little."""
@@ -125,25 +128,9 @@ class Lexicon:
         near = np.where(common | (lengths <= 3), 1, 2)
         unknown = np.array([s not in self.usual_ids for s in spellings])
         by_band = near + (lengths >= 8) * unknown, near * ~common, unknown * 1
-        found = [np.empty((3, 0), np.int64)]
-        for length, (band, reaches) in product(range(1, LONGEST_WORD + 1), enumerate(by_band)):
-            numbers, pool = self._pool(length, band)
-            asked = np.flatnonzero((abs(lengths - length) <= reaches) & (reaches > 0))
-            for rows in row_blocks(len(asked) if pool else 0, _CELLS_AT_ONCE // (len(pool) + 1)):
-                owners = asked[rows]
-                typed = [spellings[i] for i in owners.tolist()]
-                distances = cdist(
-                    typed, pool, scorer=OSA.distance, score_cutoff=3, dtype=np.uint8, workers=-1
-                )
-                i, j = np.divmod(
-                    np.flatnonzero(distances <= reaches[owners, None].astype(np.uint8)), len(pool)
-                )
-                found.append(np.array([owners[i], numbers[j], distances[i, j]]))
-        pairs = np.concatenate(found, axis=1)
-        owners, numbers, distances = pairs[:, pairs[2] > 0].copy()
+        found = []
+        for (first, band), reaches in zip(self._bands, by_band, strict=True):
+            owners, places, distances = band.near(spellings, reaches)
+            found.append([owners, first + places, distances])
+        owners, numbers, distances = np.concatenate(found, axis=1)
         return owners, numbers, distances
-
-    def _find_pool(self, length: int, band: int) -> tuple[Array, list[str]]:
-        numbers = np.flatnonzero(self._lengths == length)
-        numbers = numbers[np.digitize(numbers, [self.common, max(self.common, _FREQUENT)]) == band]
-        return numbers, [self.spellings[n] for n in numbers.tolist()]

@@ -7,21 +7,37 @@ if many words with the first ending have a partner with the second. The same goe
 import math
 from bisect import bisect_left
 from functools import lru_cache
-from operator import itemgetter
 from os.path import commonprefix
+
+import numpy as np
+
+from lmstore.runtime.arrays import Array
+from lmstore.tasks.spelling.letters import code_points
 
 _SHORTEST_STEM = 3
 _LONGEST_ENDING = 7
 _MOST_RELATIVES = 8
 # Rarer words are too often misspellings themselves.
-_MOST_WORDS = 40_000
+_MOST_WORDS = 60_000
+# So many words are enough to show how productive a rule is.
+_RULE_WORDS = 30_000
 # A rule that holds for a smaller share of the words than this is chance.
 _LOG10_CHANCE = -3.5
 _CACHED_RULES = 2**16
+_RUN, _RUN_SLOTS = 4, 2**22
 
 
 def _starting_with(ordered: list[str], start: str) -> list[str]:
     return ordered[bisect_left(ordered, start) : bisect_left(ordered, start + "\U0010ffff")]
+
+
+def _runs(words: list[str]) -> tuple[Array, Array]:
+    """A hash of each run of letters, with spaces around a word, and where each word's runs start."""
+    codes, starts = code_points([f"{word}{' ' * (_RUN - 1)}" for word in words])
+    hashes = np.zeros_like(codes)
+    for back in range(_RUN):
+        hashes = hashes * np.uint32(1_000_003) + np.roll(codes, back)
+    return hashes % _RUN_SLOTS, starts[:-1]
 
 
 class _Endings:
@@ -31,12 +47,14 @@ class _Endings:
         self.strength = lru_cache(_CACHED_RULES)(self._find_strength)
 
     def _find_stems(self, ending: str) -> set[str]:
+        """The shortest are left out, as so many of them take any ending by chance."""
         found = _starting_with(self._backwards, ending[::-1])
-        return set(map(itemgetter(slice(len(ending), None)), found))
+        size = len(ending)
+        return {word[size:] for word in found if len(word) - size > _SHORTEST_STEM}
 
     def _find_strength(self, old: str, new: str) -> float:
         """By how many powers of 10 the rule is more productive than chance. One pair is no rule."""
-        pairs = len(self.stems(old) & self.stems(new)) - 1
+        pairs = len(self.stems(new)) > 1 and len(self.stems(old) & self.stems(new)) - 1
         if pairs < 1:
             return 0
         return max(math.log10(pairs / (len(self.stems(old)) + 10)) - _LOG10_CHANCE, 0)
@@ -46,8 +64,17 @@ class Morphology:
     def __init__(self, spellings: list[str]) -> None:
         words = spellings[:_MOST_WORDS]
         self._words, self._ordered = set(words), sorted(words)
-        self._endings = _Endings(words)
-        self._prefixes = _Endings([word[::-1] for word in words])
+        self._endings = _Endings(words[:_RULE_WORDS])
+        self._prefixes = _Endings([word[::-1] for word in words[:_RULE_WORDS]])
+        self._run_counts = np.zeros(_RUN_SLOTS, np.uint8)
+        runs, counts = np.unique(_runs(words)[0], return_counts=True)
+        self._run_counts[runs] = counts.clip(max=2)
+
+    def oddities(self, words: list[str]) -> Array:
+        """How many of each word's runs of four letters no other word has. One slip makes up to four."""
+        runs, starts = _runs(words)
+        own = np.repeat([word in self._words for word in words], np.diff(starts, append=len(runs)))
+        return np.add.reduceat(self._run_counts[runs] <= own, starts).clip(max=_RUN)
 
     def inflection(self, typed: str) -> float:
         """The strength of the best rule that makes the word from another with the same stem."""
@@ -78,10 +105,14 @@ class Morphology:
         )
         return max(sizes, default=0)
 
-    def alternation(self, first: str, second: str) -> float:
-        """The strength of the rule between two forms, such as `colour` and `color`."""
+    def alternation(self, first: str, second: str, shared: int = 0) -> float:
+        """The mean strength of the rules that make either form from the other.
+
+        The rules' endings take in so many of the letters that the forms share.
+        """
         if first[:_SHORTEST_STEM] != second[:_SHORTEST_STEM]:
             return 0
-        size = len(commonprefix([first, second]))  # noqa: RUF071
+        size = len(commonprefix([first, second])) - shared  # noqa: RUF071
         a, b = first[size:], second[size:]
-        return max(self._endings.strength(a, b), self._endings.strength(b, a))
+        strength = self._endings.strength(a, b)
+        return strength and (strength + self._endings.strength(b, a)) / 2

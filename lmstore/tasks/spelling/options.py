@@ -1,23 +1,20 @@
 """A batch of lines as a row of tokens, and every change that could be made to them."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from lmstore.runtime.arrays import Array, Floats, offsets_of
 from lmstore.scoring.stored_model import StoredModel
-from lmstore.tasks.spelling.candidates import Candidate, Candidates
+from lmstore.tasks.spelling.candidates import Candidates
 from lmstore.tasks.spelling.evidence import (
     COMMON,
     OfChange,
     OfContext,
     OfPlace,
-    weights_for,
 )
 from lmstore.tasks.spelling.letters import folded, in_style_of
 from lmstore.tasks.spelling.lexicon import Lexicon
-from lmstore.tasks.spelling.segments import CHUNK, Line, cut_chunk
-from lmstore.tasks.spelling.writer import Writer
+from lmstore.tasks.spelling.segments import CHUNK, Line, Piece, cut_chunk
+from lmstore.tasks.spelling.writer import Words, Writer
 from lmstore.text.symbols import BOS_ID, BOUNDARY_ID, EOS_ID, UNK_ID
 
 NONE = -2  # in place of a second word, or of a word that was joined to the one before
@@ -32,38 +29,34 @@ class Tokens:
     """With markers around each line."""
 
     def __init__(self, lines: list[Line], lexicon: Lexicon) -> None:
-        rows: list[tuple[int, int, str, bool, int]] = []
-        cut: dict[str, list[tuple[int, int, str, bool, int]]] = {}
-        chunk_starts, sizes, firsts = [], [], []
+        # Each distinct chunk is cut once. `rows` are places in `pieces`, which starts with the markers.
+        pieces, ids = [Piece(0, 0, ".", False)] * 2, [BOS_ID, EOS_ID]
+        cut: dict[str, range] = {}
+        rows: list[int] = []
+        offsets, firsts = [], []
         for line in lines:
             firsts.append(len(rows))
-            rows.append((0, 0, ".", False, BOS_ID))
-            chunk_starts.append(0)
-            sizes.append(1)
+            rows.append(0)
+            offsets.append(0)
             for match in CHUNK.finditer(line.prose):
                 if (chunk := match[0]) not in cut:
-                    cut[chunk] = [(*p, lexicon.id_of(p.token)) for p in cut_chunk(chunk, lexicon)]
+                    new = cut_chunk(chunk, lexicon)
+                    cut[chunk] = range(len(pieces), len(pieces) + len(new))
+                    pieces += new
                 rows += cut[chunk]
-                chunk_starts.append(line.start + match.start())
-                sizes.append(len(cut[chunk]))
-            rows.append((0, 0, ".", False, EOS_ID))
-            sizes[-1] += 1
-        starts, ends, self.tokens, editable, ids = zip(*rows, strict=True)
-        offsets = np.repeat(chunk_starts, sizes)
-        self.starts, self.ends = offsets + starts, offsets + ends  # within the line's text
+                offsets += [line.start + match.start()] * len(cut[chunk])
+            rows.append(1)
+            offsets.append(0)
+        ids += [lexicon.id_of(piece.token) for piece in pieces[2:]]
+        self.tokens = [pieces[row].token for row in rows]
+        places = np.array(rows)
+        spans = np.array([(piece.start, piece.end, piece.editable) for piece in pieces])[places]
+        self.starts, self.ends = spans[:, :2].T + offsets  # within the line's text
         self.lines = np.repeat(np.arange(len(lines)), np.diff([*firsts, len(rows)]))
-        self.editable = np.flatnonzero(editable)
-        self.ids = np.column_stack([ids, np.full(len(ids), NONE)]).astype(np.int32)
-
-
-class _Entry(NamedTuple):
-    """A candidate for a typed token, wherever that stands."""
-
-    first_id: int
-    second_id: int
-    replaced: int  # how many typed words it stands for
-    uses: int
-    candidate: Candidate
+        self.editable = np.flatnonzero(spans[:, 2])
+        self.ids = np.column_stack([np.array(ids)[places], np.full(len(rows), NONE)]).astype(
+            np.int32
+        )
 
 
 class Options:
@@ -77,43 +70,42 @@ class Options:
         numbers = {token: number for number, token in enumerate(dict.fromkeys(tokens))}
         types = np.array([numbers[token] for token in tokens])
         spellings = list(map(folded, numbers))
-        writer.read(zip([spellings[n] for n in types.tolist()], befores, strict=True))
+        typed = [spellings[n] for n in types.tolist()]
+        writer.read(zip(typed, befores, strict=True))
         found = candidates.of(set(spellings))
         doubts = [found[spelling] for spelling in spellings]
 
-        entries = [
-            self._entry(token, 1, candidate, writer)
-            for token, doubt in zip(numbers, doubts, strict=True)
-            for candidate in doubt.candidates
-        ]
+        # An entry is a candidate for a token, wherever that stands, or for two words at one place.
+        joins = self._joins(typed)
+        joined = [typed[i] + typed[i + 1] for i in joins]
+        parted = [f"{typed[i]} {typed[i + 1]}" for i in joins]
+        self._entries = [word for doubt in doubts for word in doubt.candidates] + joined
+        styles = [t for t, doubt in zip(numbers, doubts, strict=True) for _ in doubt.candidates]
+        ids = list(map(self._ids, styles + [tokens[i] for i in joins], self._entries))
+        uses = np.array([writer.contexts.get(word, 0) for word in self._entries])
+        of_joins = candidates.changes(parted, np.arange(len(joins)), joined)
+        changes = np.concatenate([*(doubt.changes for doubt in doubts), of_joins])
+
         bounds = offsets_of(np.array([len(doubt.candidates) for doubt in doubts]))
         sizes = np.diff(bounds)[types]
         owners = np.repeat(np.arange(len(words)), sizes)
         rows = np.arange(len(owners)) + np.repeat(bounds[types] - offsets_of(sizes)[:-1], sizes)
-        joins = []
-        adjacent = (np.diff(words) == 1) & (batch.starts[words[1:]] - batch.ends[words[:-1]] == 1)
-        for i in np.flatnonzero(adjacent).tolist():
-            if joined := candidates.joining(folded(tokens[i]), folded(tokens[i + 1])):
-                joins.append(i)
-                entries.append(self._entry(tokens[i], 2, joined, writer))
         owners = np.r_[owners, np.array(joins, np.int64)]
         order = np.argsort(owners, kind="stable")
         self.owners = owners = owners[order]  # places in `words`
-        self._rows = rows = np.r_[rows, bounds[-1] : len(entries)][order]
-        self._entries = entries
-
-        table = np.array([entry[:4] for entry in entries], np.int32).reshape(-1, 4)[rows]
-        self.positions, self.ids = words[owners], table[:, :2]
-        self.lasts = self.positions + table[:, 2] - 1
+        self._rows = rows = np.r_[rows, bounds[-1] : len(ids)][order]
+        is_join = rows >= bounds[-1]
+        self.positions, self.ids = words[owners], np.array(ids, np.int32).reshape(-1, 2)[rows]
+        self.lasts = self.positions + is_join
 
         kinds = np.array([doubt.kind for doubt in doubts])[types]
         contexts = np.array([writer.contexts[spelling] for spelling in spellings])[types]
-        self.repeats = np.log2(contexts.clip(1, _MOST_USES)) * (kinds != COMMON)
+        repeats = (contexts.clip(1, _MOST_USES) - 1) * (kinds != COMMON)
         is_capital = np.array([t[0].isupper() and not t.isupper() for t in numbers])[types]
         is_first = np.array([before in _SENTENCE_STARTS for before in befores])
-        self.word_kinds, self.is_capital = kinds, is_capital
+        self.typed = Words(batch.lines[words], kinds, is_capital, repeats)
         # Of two words that may be one, the more doubtful decides.
-        judged = owners + (kinds[owners + table[:, 2] - 1] < kinds[owners])
+        judged = owners + (kinds[owners + is_join] < kinds[owners])
         self.kinds = kinds[judged]
         inside = (is_capital & ~is_first)[owners]
         place = OfPlace(
@@ -121,29 +113,39 @@ class Options:
             (is_capital & is_first)[owners],
             inside,
             inside * -np.log10(self._lexicon.unknown_rate),
-            np.log2(1 + table[:, 3].clip(0, _MOST_USES)),
+            is_capital[owners] * OfChange(*changes.T).rarity[rows],
+            np.log2(1 + uses.clip(0, _MOST_USES))[rows],
+            np.log2(1 + repeats[owners]),
         )
-        changes = np.array([entry.candidate.evidence for entry in entries], np.float32)
         self._without_context = np.column_stack(
             [
                 np.array([doubt.evidence for doubt in doubts], np.float32)[types[judged]],
-                changes.reshape(-1, len(OfChange._fields))[rows],
+                changes[rows],
                 np.array(place, np.float32).T,
             ]
         )
-        self._weights = weights_for(self._lexicon.unknown_rate).T.astype(np.float32)
 
-    def _entry(self, typed: str, replaced: int, candidate: Candidate, writer: Writer) -> _Entry:
-        first, _, second = in_style_of(typed, candidate.spelling).partition(" ")
-        id_of, uses = self._lexicon.id_of, writer.contexts.get(candidate.spelling, 0)
-        return _Entry(id_of(first), id_of(second) if second else NONE, replaced, uses, candidate)
+    def _joins(self, typed: list[str]) -> list[int]:
+        """The places in `words` where a word and the next, with one space between, make a word."""
+        batch, words, lexicon = self._batch, self.words, self._lexicon
+        adjacent = (np.diff(words) == 1) & (batch.starts[words[1:]] - batch.ends[words[:-1]] == 1)
+        return [
+            i
+            for i in np.flatnonzero(adjacent).tolist()
+            if (word := typed[i] + typed[i + 1]) in lexicon.usual_ids and word in lexicon.numbers
+        ]
+
+    def _ids(self, typed: str, candidate: str) -> tuple[int, int]:
+        first, _, second = in_style_of(typed, candidate).partition(" ")
+        return self._lexicon.id_of(first), self._lexicon.id_of(second) if second else NONE
 
     def spelling(self, row: int) -> str:
-        return self._entries[int(self._rows[row])].candidate.spelling
+        return self._entries[int(self._rows[row])]
 
-    def log10_odds(self, model: StoredModel, rows: Array) -> Floats:
-        """Of these candidates against what was typed, for the reference writer."""
-        return (self.evidence(model, rows) @ self._weights)[np.arange(len(rows)), self.kinds[rows]]  # type: ignore[no-any-return]
+    def log10_odds(self, model: StoredModel, rows: Array, weights: Array) -> Floats:
+        """Against what was typed, for the reference writer. Each kind of slip has a column."""
+        sums = np.tensordot(self.evidence(model, rows), weights, 1)
+        return sums[np.arange(len(rows)), :, self.kinds[rows]]
 
     def evidence(self, model: StoredModel, rows: Array) -> Floats:
         """With a column for each of `NAMES`."""
@@ -175,14 +177,15 @@ class Options:
         values, lengths = np.zeros((2, *windows.shape), np.float32)
         values[present], lengths[present] = model.lookup.walk(windows[present])
         is_scored = (windows != BOS_ID) & (windows != BOUNDARY_ID)
-        values = np.where(is_scored, np.maximum(values, _LOWEST_LOG10), 0)[:, width + 1 :]
-        lengths = ((lengths - 1) * (is_scored & present))[:, width + 1 :]
-        sums = np.array([values.sum(axis=1), values[:, 2:].sum(axis=1), lengths.sum(axis=1)])
+        sums = np.where(is_scored, np.maximum(values, _LOWEST_LOG10), 0)[:, width + 1 :].sum(axis=1)
         # An unknown typed word may be any that the corpus lacks. A candidate is just one of those.
         unknown = (middles == UNK_ID).sum(axis=1)
-        sums[0, : len(rows)] += unknown[: len(rows)] * self._lexicon.log10_unseen_boost
-        sums[0, len(rows) :] += unknown[len(rows) :] * self._lexicon.log10_unknown_boost
-        context, following, matched = sums[:, : len(rows)] - sums[:, len(rows) :][:, owners]
+        sums[: len(rows)] += unknown[: len(rows)] * self._lexicon.log10_unseen_boost
+        sums[len(rows) :] += unknown[len(rows) :] * self._lexicon.log10_unknown_boost
+        context = sums[: len(rows)] - sums[len(rows) :][owners]
+        pairs = (lengths[len(rows) :, width + 1 : width + 4 : 2] > 1).sum(axis=1)
         best = np.full(len(spans), -np.inf, np.float32)
         np.maximum.at(best, owners, context)
-        return OfContext(context, following, matched, best[owners] - context)
+        return OfContext(
+            context, pairs[owners], lengths[: len(rows), width + 2], best[owners] - context
+        )

@@ -1,64 +1,66 @@
 """What a document shows of its writer: how often they slip, and which words they use.
 
-A line is written in one of a few manners, each with a rate of slips and a rate of right words that
-the corpus lacks. The manners' shares in the document are estimated by expectation maximization. So
-clean text comes to need strong evidence, while a careless passage in it is still seen as such.
+A line is written in one of a few manners, each with a rate of typos and of misspellings. Expectation
+maximization estimates the manners' shares in the document, and how many of its right words are rare
+in the corpus or missing from it. So clean text comes to need strong evidence, while a careless
+passage in it is still seen as such.
 """
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from lmstore.runtime.arrays import Array, Floats
-from lmstore.tasks.spelling.evidence import COMMON
+from lmstore.tasks.spelling.evidence import COMMON, UNKNOWN
 from lmstore.tasks.spelling.lexicon import Lexicon
 
 # The weights of the evidence give the odds for a writer who gets this share of the words wrong.
 REFERENCE_RATE = 0.1
-# A row per manner: the share of words that are slips; the rates that this counts as for an uncommon
-# typed word and for a common one; the odds of a new word against the corpus's own; and the manner's
-# share before anything is read.
+LEARNER = (0.012, 0.062)
+# A row per manner: its rates of typos and of misspellings, and its share before anything is read.
 _MANNERS = np.array(
     [
-        (0.0003, 0.001, 0.0003, 1, 0.25),  # edited text
-        (0.0003, 0.001, 0.0003, 12, 0.1),  # the same on another subject
-        (0.022, 0.06, 0.005, 1, 0.3),  # everyday typing
-        (0.022, 0.06, 0.005, 12, 0.02),
-        (0.022, 0.06, 0.005, 0.1, 0.05),  # the same in words that the corpus knows well
-        (0.06, 0.1, 0.1, 0.6, 0.26),  # a learner's essay
-        (0.6, 0.7, 0.1, 0.3, 0.01),  # queries, or a list of misspellings
-        (0, 1e-6, 1e-6, 130, 0.01),  # another language
+        (0.0002, 0.00005, 0.3),  # edited text
+        (0.03, 0.002, 0.47),  # everyday typing
+        (*LEARNER, 0.125),  # a learner's essay
+        (0.2, 0.4, 0.1),  # queries, or a list of misspellings
+        (1e-6, 1e-6, 0.005),  # another language
     ]
 )
-_OTHER_SUBJECT, _QUERIES, _OTHER_LANGUAGE = 1, -2, -1
+_RATES = _MANNERS[:, :2]
+_QUERIES, _OTHER_LANGUAGE = -2, -1
+# The shares of unknown, rare and common words in another language.
+_FOREIGN = np.array([0.4, 0.2, 0.4])
 _SHORT_LINE = 3
-# Where new words are more frequent, so are the corpus's rare ones, by this power of the odds.
-_RARE_WORDS = 0.4
-_PRIOR_LINES = 2
-_ITERATIONS = 60
-# The part of a slip's cost that is paid again when the same spelling recurs.
-_REPEATED_SLIP = 0.5
+_CARELESS = 0.025
+# What the expectations are worth before anything is read: in lines, and in words of each kind.
+_PRIOR_LINES, _PRIOR_WORDS = 2, 2
+_PASSES, _ITERATIONS = 4, 10
 _MOST_REMEMBERED = 500_000
 
 
-def log10_slip_odds(rates: Floats | float, repeats: Floats) -> Floats:
-    """Against the reference writer's. A careful writer hardly makes the same slip twice."""
-    log10_odds = np.log10(rates / REFERENCE_RATE)
-    return log10_odds + np.minimum(log10_odds, 0) * _REPEATED_SLIP * repeats
+class Words(NamedTuple):
+    """A column each, with a row per typed word."""
+
+    lines: Array
+    kinds: Array
+    is_capital: Array
+    repeats: Array  # its further uses in the document, unless it is common
+
+
+def surplus(counts: Floats, lexicon: Lexicon) -> Floats:
+    """How many times as frequent as the corpus suggests each kind is, by a text's right words."""
+    expected = lexicon.kind_shares * counts[COMMON] / lexicon.kind_shares[COMMON]
+    return (counts + _PRIOR_WORDS) / (expected + _PRIOR_WORDS)  # type: ignore[no-any-return]
 
 
 class Writer:
     def __init__(self, lexicon: Lexicon) -> None:
-        self._slip_rates, uncommon, common, new_words, shares = _MANNERS.T
-        self._lines = shares * _PRIOR_LINES
-        # These have a row for each kind of typed word and a column for each manner.
-        self._slips = np.array([uncommon, uncommon, common])
-        odds = new_words ** np.array([[1], [_RARE_WORDS], [0]])
-        rates = [lexicon.unknown_rate, lexicon.rare_rate]
-        rates.append(max(1 - sum(rates), 0))
-        self._frequencies = odds * sum(rates) / (rates @ odds)
+        self._lexicon = lexicon
+        self._lines = _MANNERS[:, 2] * _PRIOR_LINES  # by manner
+        self._right_words = np.zeros(3)  # by kind
         self._uses: set[tuple[str, str]] = set()
         # After how many different words each spelling stood. A copied sentence adds nothing.
         self.contexts: Counter[str] = Counter()
@@ -71,30 +73,45 @@ class Writer:
         self._uses |= new
         self.contexts.update(spelling for spelling, _ in new)
 
-    def odds_factors(
-        self, lines: Array, odds: Floats, repeats: Floats, kinds: Array, is_capital: Array
-    ) -> Floats:
+    def odds_factors(self, words: Words, odds: Floats) -> Floats:
         """Learn from some words, and return what the others do to each one's odds of being a slip.
 
-        `odds` are the reference writer's.
+        `odds` are the reference writer's. They and the result have a column for each kind of slip.
         """
-        # What may be a name says nothing of the text's subject or language.
-        is_name = is_capital[:, None]
-        right = np.where(is_name, 1, self._frequencies[kinds]) * (1 - self._slip_rates)
-        slip = np.where(is_name, 1, self._frequencies[COMMON])
-        slip *= 10 ** log10_slip_odds(self._slips[kinds], repeats[:, None])
-        likelihoods = right + slip * odds[:, None]
-
-        _, firsts, owners = np.unique(lines, return_index=True, return_inverse=True)
-        by_line = np.add.reduceat(np.log(likelihoods), firsts)
+        _, firsts, owners = np.unique(words.lines, return_index=True, return_inverse=True)
         is_short = np.bincount(owners) <= _SHORT_LINE
-        by_line[~is_short, _QUERIES] = -np.inf
-        # A word or two cannot tell another language from misspellings.
-        by_line[is_short, _OTHER_LANGUAGE] = by_line[is_short, _OTHER_SUBJECT]
-        relative, counts = softmax(by_line, axis=1), self._lines
-        for _ in range(_ITERATIONS):
-            counts = self._lines + counts * ((1 / (relative @ counts)) @ relative)
-        self._lines = counts
+        # What may be a name says nothing of the text's subject or language.
+        is_name = words.is_capital[:, None]
+        # A slip in a word that the corpus lacks passes for a right word, and long words get most slips.
+        seen_slips = _RATES.sum(axis=1) * (1 - self._lexicon.kind_shares[UNKNOWN]) ** 2
+        lines, right_words = self._lines, self._right_words
+        shares = np.zeros((len(firsts), len(_MANNERS)))
+        for _ in range(_PASSES):
+            frequencies = self._frequencies(right_words)
+            right = np.where(is_name, 1, frequencies[words.kinds]) * (1 - seen_slips)
+            meant = np.where(is_name, 1, frequencies[COMMON]) / REFERENCE_RATE
+            # A slip that recurs is a habit, so the whole document must show a careless writer.
+            carelessness = min(lines @ _RATES.sum(axis=1) / lines.sum() / _CARELESS, 1)
+            meant *= carelessness ** words.repeats[:, None]
+            likelihoods = right + meant * (odds @ _RATES.T)
 
-        manners = (relative * counts)[owners] / likelihoods
-        return (manners * slip).sum(axis=1) / (manners * right).sum(axis=1)  # type: ignore[no-any-return]
+            by_line = np.add.reduceat(np.log(likelihoods), firsts)
+            by_line[~is_short, _QUERIES] = -np.inf
+            # A word or two cannot tell another language from misspellings.
+            by_line[is_short, _OTHER_LANGUAGE] = by_line[is_short, 0]
+            relative = np.exp(by_line - by_line.max(axis=1, keepdims=True))
+            for _ in range(_ITERATIONS):
+                # A line is judged by the others, or a false alarm would confirm itself.
+                shares = relative * (lines - shares)
+                shares /= shares.sum(axis=1, keepdims=True)
+                lines = self._lines + shares.sum(axis=0)
+            manners = shares[owners] / likelihoods
+            is_right = (manners * right)[:, :_OTHER_LANGUAGE].sum(axis=1) * ~words.is_capital
+            right_words = self._right_words + np.bincount(words.kinds, is_right, 3)
+        self._lines, self._right_words = lines, right_words
+        return (manners * meant) @ _RATES / (manners * right).sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+    def _frequencies(self, right_words: Floats) -> Floats:
+        """Against the corpus's, with a row for each kind of word and a column for each manner."""
+        shares, own = self._lexicon.kind_shares, surplus(right_words, self._lexicon)
+        return np.column_stack([*[own / (shares @ own)] * (len(_MANNERS) - 1), _FOREIGN / shares])
