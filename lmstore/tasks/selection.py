@@ -22,7 +22,7 @@ from lmstore.scoring.stored_model import StoredModel
 from lmstore.settings import check_positive
 from lmstore.tasks.generation import Sampling, generate
 
-_FOREIGN_RATIO = 1.65
+_FOREIGN_RATIO = 1.45
 _SAMPLE_CHARACTERS = 2000
 LABELS = ("head", "middle", "tail")
 # A document's rating. A blank one has 0 tokens, and NaN for the rest.

@@ -14,6 +14,7 @@ from lmstore.model import Model
 from lmstore.results import power_of_ten
 from lmstore.settings import MAX_ORDER
 from lmstore.store import Store
+from lmstore.tasks.spelling.corrector import Change, corrected
 from lmstore.web import shapes
 from lmstore.web.page_routes import add_page_routes
 from lmstore.web.searching import add_text_routes
@@ -82,7 +83,13 @@ def add_routes(app: FastAPI, store: Store, show_text: bool) -> None:
         """The corrected text, and each change with its alternatives."""
         lm, texts = current(request.model), as_strings([request.text])
         [rows] = lm.spell_change_batches(texts, alternatives=request.alternatives)
-        return json_response({"text": lm.spell(texts)[0], "changes": rows.to_dicts()})
+        changes = rows.to_dicts()
+        best = [
+            Change(c["start"], c["end"], [(c["correction"], c["prob"])])
+            for c in changes
+            if c["rank"] == 1
+        ]
+        return json_response({"text": corrected(request.text, best), "changes": changes})
 
     @app.get("/api/explain")
     def explain(
