@@ -87,7 +87,8 @@ def start_up(bench: Bench) -> None:
         "Typer's parsing, which loads pydantic": "import contextlib, lmstore.cli.main as m\n"
         "with contextlib.suppress(SystemExit): m.run(['info', '--format', 'none'])",
         "NumPy and Arrow": "import lmstore.scoring, pyarrow.compute",
-        "Numba, with one cached kernel": "import numpy; lmstore.arrays.owners_of(numpy.array([0, 99999]))",
+        "Numba, with one cached kernel": "import numpy, lmstore.runtime.arrays as arrays\n"
+        "arrays.look_up(*numpy.zeros((3, 99999), numpy.int32))",
         "Writing a store of one word": "lmstore.ingest(['a'], "
         f"{str(bench.work / 'copy.duckdb')!r}, replace=True)",
     }

@@ -80,7 +80,7 @@ def as_temporary(script: str) -> Definitions:
 
 def define(cursor: Connection, definitions: Definitions, sql: str, defined: set[str]) -> None:
     """Give the cursor the views and macros that the SQL uses, unless they are among `defined`."""
-    for name in re.findall(r"\w+", sql.lower()):
+    for name in re.findall(r"\w+", sql.lower()) if definitions else ():
         if name in definitions and name not in defined:
             body = _STRING_OR_COMMENT.sub("", definitions[name].partition(name)[2])
             define(cursor, definitions, body, defined)

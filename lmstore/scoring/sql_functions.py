@@ -1,7 +1,10 @@
 """The scoring macros as DuckDB functions that call the lookup, a batch of rows at a time."""
 
+import functools
+import os
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -15,7 +18,8 @@ from lmstore.results import SCORE_COLUMNS
 from lmstore.runtime.arrays import nullable, to_numpy
 from lmstore.runtime.sql import as_temporary
 from lmstore.runtime.threads import available_threads
-from lmstore.scoring.batches import joined, score_batches, text_scores
+from lmstore.scoring.batches import Columns, joined, score_batches, text_scores
+from lmstore.scoring.choice import BYTES_PER_TOKEN
 from lmstore.scoring.stored_model import StoredModel
 from lmstore.storage.schema import Schema
 
@@ -62,16 +66,26 @@ def _score(model: StoredModel, texts: pa.Array, token_lists: pa.Array) -> pa.Arr
     """The macro passes texts or lists, and NULL for the other."""
     is_tokenized = token_lists.null_count < len(token_lists)
     texts = join_token_lists(token_lists) if is_tokenized else texts.cast(pa.large_string())
+    lookup = model.lookup.prepared_for(texts.nbytes // BYTES_PER_TOKEN)
+
+    def score(part: pa.Array) -> Columns:
+        batch = TextBatch(part, "the query", 0, is_tokenized=is_tokenized)
+        [scored] = score_batches([batch], model.tokenizer, lookup, spelled=False)
+        return text_scores(scored, model.entry)
+
     # DuckDB gives a thread at least 122,880 rows, so on its own it would leave cores idle.
-    parts = min(texts.nbytes // _LEAST_BYTES_PER_THREAD + 1, available_threads())
-    rows = -(-len(texts) // parts)
-    batches = [
-        TextBatch(texts[first : first + rows], "the query", first, is_tokenized=is_tokenized)
-        for first in range(0, len(texts), rows)
-    ]
-    scored = score_batches(batches, model.tokenizer, model.lookup, spelled=False)
-    columns = joined([text_scores(part, model.entry) for part in scored])
+    threads = min(texts.nbytes // _LEAST_BYTES_PER_THREAD + 1, available_threads())
+    rows = len(texts) if lookup.batch_bytes else -(-len(texts) // threads)
+    pool = _helpers(os.getpid())
+    others = [pool.submit(score, texts[i : i + rows]) for i in range(rows, len(texts), rows)]
+    columns = joined([score(texts[:rows]), *(other.result() for other in others)])
     return pa.StructArray.from_arrays(list(map(nullable, columns.values())), list(columns))
+
+
+@functools.cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Starting threads for each batch would take a fifth of the time. They do not survive a fork."""
+    return ThreadPoolExecutor(available_threads())
 
 
 def _prob(model: StoredModel, words: pa.Array, histories: pa.Array) -> pa.Array:

@@ -176,9 +176,9 @@ def values_table(model_id: int, n: int) -> str:
 
 
 def write_meta(cursor: Connection, **values: Any) -> None:
-    for name, value in values.items():
-        cursor.execute("DELETE FROM _lm_meta WHERE name = ?", [name])
-        cursor.execute("INSERT INTO _lm_meta VALUES (?, ?)", [name, json.dumps(value)])
+    cursor.execute("DELETE FROM _lm_meta WHERE list_contains(?, name)", [list(values)])
+    rows = [list(values), list(map(json.dumps, values.values()))]
+    cursor.execute("INSERT INTO _lm_meta SELECT unnest(?), unnest(?)", rows)
 
 
 def write_model(cursor: Connection, entry: ModelEntry) -> None:

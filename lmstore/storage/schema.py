@@ -15,10 +15,10 @@ from lmstore.text.tokenizers import BLANK
 
 # Each group is in the order in which its templates depend on each other. All depend on the first.
 _GROUPS = (
-    ["private/tables", "private/tokens"],
+    ["private/tables"],
     ["private/estimates", "views/estimates"],
     """
-    private/walk private/factors private/distribution
+    private/tokens private/walk private/factors private/distribution
     views/models views/sources views/text views/ngrams views/relative_frequencies
     views/probabilities views/all_orders views/count_of_counts views/collocations
     macros/lm_tokenize macros/lm_prob macros/lm_score macros/lm_score_table macros/lm_next
@@ -59,12 +59,11 @@ class Schema:
         # Binding the views is a fifth of a small write, and the other two groups each take half.
         with meanwhile(lambda: database.rows(f"BEGIN; {second}; COMMIT")):
             third = self._script_of(_GROUPS[2])
-            database.rows(f"BEGIN; {third}; COMMIT")
-        kinds, names, _ = zip(*created_by(f"{first}\n{second}\n{third}"), strict=True)
-        database.rows("BEGIN")
-        database.rows("INSERT INTO _lm_objects SELECT unnest(?), unnest(?)", [kinds, names])
-        write_meta(database.cursor, prefix=self.prefix)
-        database.rows("COMMIT")
+            database.rows(f"BEGIN; {third}")
+            kinds, names, _ = zip(*created_by(f"{first}\n{second}\n{third}"), strict=True)
+            database.rows("INSERT INTO _lm_objects SELECT unnest(?), unnest(?)", [kinds, names])
+            write_meta(database.cursor, prefix=self.prefix)
+            database.rows("COMMIT")
 
 
 def uninstall(database: Database, objects: list[tuple[str, str]]) -> None:
