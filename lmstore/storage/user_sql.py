@@ -113,6 +113,8 @@ def make_engine(definer: Definer) -> "sqlalchemy.Engine":
     from duckdb_sqlalchemy import ConnectionWrapper
 
     snapshot = definer.snapshot
+    # This creates the scoring functions. A transaction that began before them would not see them.
+    definer.definitions_for("lm_score")
     engine = sqlalchemy.create_engine(
         "duckdb://",
         creator=lambda: ConnectionWrapper(snapshot.new_cursor(snapshot.users_search_path)),

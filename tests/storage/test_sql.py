@@ -210,7 +210,7 @@ def test_sql_cannot_change_the_store(cats, copy, statement):
 
 
 def test_the_engine(cats):
-    engine = cats.engine()
+    engine = lmstore.open(cats.path).engine()  # one that has not scored yet
     assert {"vocabulary", "smoothing_parameters"} <= set(sa.inspect(engine).get_table_names())
     assert "ngrams_2" in sa.inspect(engine).get_view_names()
     everything = sa.MetaData()
