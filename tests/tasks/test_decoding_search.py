@@ -1,5 +1,6 @@
 """The beam search, against a search over all alignments that shares none of its code."""
 
+import gc
 import itertools
 import math
 import random
@@ -140,10 +141,12 @@ def test_a_stream_grows_only_by_its_text(lm):
     tracemalloc.start()
     for seed in range(100):
         length = len(flowing.feed(noisy(seed, 1000, LABELS["characters"])))
-        sizes.append(tracemalloc.get_traced_memory()[0] - length)
+        if seed in (10, 50, 99):
+            gc.collect()  # Python keeps freed tuples for reuse until then
+            sizes.append(tracemalloc.get_traced_memory()[0] - length)
     tracemalloc.stop()
     assert length > 20_000
-    assert max(sizes[10:]) - sizes[10] < 20_000
+    assert max(sizes) - sizes[0] < 20_000
 
 
 @pytest.mark.parametrize("value", [0.0, -1e30, 3e38])
