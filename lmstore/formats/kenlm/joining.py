@@ -43,7 +43,9 @@ def join(
     lefts: Side, rights: Side, table: Array, stage: str, workspace: Workspace
 ) -> Iterator[Matches]:
     """Every pair whose key is in the table."""
-    blocks = workspace.zeros(2 << (len(table) // 6).bit_length(), np.uint64)
+    # The filter takes at most a quarter of the budget. A smaller one only lets more pairs through.
+    most_blocks = 1 << (workspace.budget.memory // 32).bit_length() - 1
+    blocks = workspace.zeros(min(2 << (len(table) // 6).bit_length(), most_blocks), np.uint64)
     block_shift = np.uint64(65 - len(blocks).bit_length())
     overlaps = max(int(side.overlaps.max(initial=0)) for side in (lefts, rights)) + 1
     starts = workspace.zeros(overlaps + 1, np.int32)
