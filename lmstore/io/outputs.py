@@ -128,11 +128,19 @@ def _part_prefix() -> str:
 def _clear_parts(folder: Path) -> None:
     with suppress(OSError):
         for part in folder.glob(f"{_part_prefix()}*-*.part"):
-            import psutil
-
             writer = part.name.split("-")[2]
-            if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+            if writer.isdecimal() and _has_ended(int(writer)):
                 part.unlink()
+
+
+def _has_ended(process: int) -> bool:
+    """A killed process keeps its id until its parent has waited for it."""
+    import psutil
+
+    try:
+        return psutil.Process(process).status() == psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return not psutil.pid_exists(process)
 
 
 def write_parquet(file: IO[bytes], tables: Iterable[pa.Table], compression: str = "snappy") -> None:
