@@ -115,7 +115,7 @@ def peaks(bench: Bench) -> None:
         for budget in BUDGETS:
             usage = job("--memory", budget)
             share = usage.gigabytes * 1e9 / Budget.of(budget).memory
-            cells.append(f"{share:.0%} in {usage.seconds:.0f} s")
+            cells.append(f"{share:.0%}")
             results.append(take_result(bench.work))
         row(name, *cells, "the same" if results[0] == results[1] else "DIFFERENT")
 

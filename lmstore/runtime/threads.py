@@ -1,7 +1,7 @@
 """Threads for work that releases the GIL."""
 
 import os
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,6 +13,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _most_threads = ContextVar("most_threads", default=16)
+# By number of threads. glibc gives each new thread another heap, which keeps tens of megabytes of
+# what the thread frees. With new threads for each stage, a job would outgrow its budget.
+_idle_pools: defaultdict[int, list[ThreadPoolExecutor]] = defaultdict(list)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle_pools.clear)
 
 
 @contextmanager
@@ -28,10 +33,25 @@ def limit_threads(count: int) -> Iterator[None]:
 @contextmanager
 def meanwhile(work: Callable[[], object]) -> Iterator[None]:
     """Do the work on another thread while the block runs."""
-    with ThreadPoolExecutor(1) as pool:
+    with _pool_of(1) as pool:
         done = pool.submit(work)
         yield
         done.result()
+
+
+@contextmanager
+def _pool_of(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """For the caller alone, who takes every result or raises."""
+    try:
+        pool = _idle_pools[threads].pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(cancel_futures=True)
+        raise
+    _idle_pools[threads].append(pool)
 
 
 def available_threads() -> int:
@@ -64,13 +84,10 @@ def ordered_map(
         return
     threads = threads or available_threads()
     pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(threads)
-    try:
+    with _pool_of(threads) as pool:
         for item in chain(head, items):
             pending.append(pool.submit(function, item))
             while len(pending) > (0 if is_awaited(item) else threads):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
