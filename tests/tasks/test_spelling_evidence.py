@@ -2,12 +2,14 @@
 
 import lzma
 import random
+from itertools import product
 
 import numpy as np
 import pytest
 from rapidfuzz.distance import OSA
 
 import lmstore
+from lmstore.tasks.spelling.errors import ErrorModel
 from lmstore.tasks.spelling.letters import sounds_of
 from lmstore.tasks.spelling.morphology import Morphology
 from lmstore.tasks.spelling.neighbours import Neighbours
@@ -59,7 +61,7 @@ def test_a_careful_writer_needs_stronger_evidence(lm, clean, tmp_path):
     def prob(texts):
         return lm.spell_changes(texts, min_prob=1e-6).query("original == 'texted'").prob.item()
 
-    assert prob([*clean, doubtful]) < prob(doubtful) < prob([*careless, doubtful])
+    assert 10 * prob([*clean, doubtful]) < min(prob(doubtful), prob([*careless, doubtful]))
     # A stream remembers its earlier batches, and each file starts afresh.
     assert prob(iter([*clean, *[""] * 5000, doubtful])) < prob(doubtful)
     for name, texts in (("a.txt", clean), ("b.txt", [doubtful])):
@@ -77,6 +79,16 @@ def test_a_word_that_a_careful_writer_repeats_is_left_alone(lm, clean):
 def test_a_slip_that_a_careless_writer_repeats_is_mended(lm, clean):
     careless = [text.replace(" the ", " teh ") for text in clean[:30]]
     assert "teh" not in " ".join(lm.spell(careless)).split()
+
+
+def test_a_regional_doubled_letter_is_never_doubted(make):
+    stems = "travel label model cancel level signal marvel counsel quarrel tunnel fuel channel"
+    regional = [stem + ending for stem in stems.split() for ending in ("ing", "ling")]
+    # Most words in -ling have no such partner.
+    others = ["".join(start) + "ooling" for start in product("bcdfghkmnpr", repeat=3)]
+    lm = make([*regional, *others, *["planning"] * 9, "planing"]).model(lookup="index")
+    changes = lm.spell_changes(["traveling", "planing"], min_prob=1e-9)
+    assert list(changes.original) == ["planing"]
 
 
 def test_a_wrong_ending_is_left_to_grammar(lm):
@@ -121,6 +133,13 @@ def test_neighbours_are_those_of_a_scan():
         if 0 < (edits := OSA.distance(first, second)) <= reaches[i]
     ]
     assert sorted(Neighbours(words).near(typed, reaches).T.tolist()) == expected
+
+
+def test_slips_that_learners_often_make_cost_less():
+    typed = ["untill", "unttil", "recieve", "recevie", "becaus", "ecause"]
+    meant = ["until", "until", "receive", "receive", "because", "because"]
+    usual, unusual = ErrorModel([], None).costs(typed, np.arange(6), meant).reshape(-1, 2).T
+    assert (usual < unusual - 0.5).all()
 
 
 def test_words_that_sound_alike():

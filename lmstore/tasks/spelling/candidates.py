@@ -85,12 +85,15 @@ class Candidates:
         """The typed words that are a regional spelling of one of their candidates."""
         is_alike = (of.same_sound * of.alternation > 1) & (of.further_edits == 0)
         rows = np.flatnonzero(is_alike & (of.ending_added + of.ending_dropped == 0)).tolist()
-        return {
-            spelling
-            for row in rows
-            if len(spelling := typed[owners[row]]) >= _SHORTEST_REGIONAL
-            and self._morphology.alternation(spelling, words[row], 1) > _REGIONAL
-        }
+        return {typed[owners[r]] for r in rows if self._is_regional(typed[owners[r]], words[r])}
+
+    def _is_regional(self, typed: str, word: str) -> bool:
+        alternation = partial(self._morphology.alternation, typed, word)
+        # Whether a letter may be doubled depends on the one before: `traveling`, but not `planing`.
+        return len(typed) >= _SHORTEST_REGIONAL and (
+            alternation(shared=1) > _REGIONAL
+            or (len(typed) != len(word) and alternation(shared=2) > _REGULAR)
+        )
 
     def _has_clitic(self, typed: str) -> bool:
         """Whether it is like `area's`. A corpus that splits such words cannot judge any of them."""

@@ -35,12 +35,14 @@ class Dictionary:
                 self.words.update(_read_words(path))
 
     def __contains__(self, spelling: str) -> bool:
-        return spelling in self.words or self._is_in_hunspell(spelling)
+        return spelling in self.words or any(
+            map(self._is_in_hunspell, (spelling, spelling.title()))
+        )
 
-    def _is_in_hunspell(self, spelling: str) -> bool:
+    def _is_in_hunspell(self, form: str) -> bool:
         for hunspell in self._hunspells:
             try:
-                if hunspell.spell(spelling) or hunspell.spell(spelling.title()):
+                if hunspell.spell(form):
                     return True
             except UnicodeEncodeError:  # a letter that the dictionary's encoding lacks
                 continue
@@ -54,7 +56,8 @@ class Dictionary:
         for head, tail in ((typed[:i], typed[i:]) for i in range(len(typed) + 1)):
             edited |= {head + tail[1:], head + tail[1:2] + tail[:1] + tail[2:]}
             edited |= {head + letter + rest for letter in alphabet for rest in (tail, tail[1:])}
-        return sorted(filter(self._is_in_hunspell, edited - {typed}))
+        # With a capital, one check finds both names and other words.
+        return sorted(word for word in edited - {typed} if self._is_in_hunspell(word.capitalize()))
 
 
 def _read_words(path: Path) -> list[str]:

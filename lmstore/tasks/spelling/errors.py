@@ -1,8 +1,8 @@
 """The error model: -log10 of the probability of typing one word for another.
 
 An edit's cost goes by two letters, as in Kernighan, Church and Gale (1990): the letter meant and
-the letter typed, or a dropped or added letter and the one before it. The built-in costs follow
-from a few classes of letters. Counts from the user's own pairs refine them.
+the letter typed, or a dropped or added letter and the one before it. The built-in costs go by
+classes of letters, but some pairs have their own. Counts from the user's misspellings refine them.
 """
 
 import unicodedata
@@ -16,16 +16,16 @@ from rapidfuzz.distance import OSA, Levenshtein
 
 from lmstore.runtime.arrays import Array, Floats
 from lmstore.runtime.compiling import kernel
+from lmstore.tasks.spelling.costs import CLASS_COSTS, FIRST_LETTER_COST, PAIR_COSTS
 from lmstore.tasks.spelling.letters import LONGEST_WORD, code_points
 
-REPLACE, DROP, ADD, SWAP = range(4)
-_START = "^"
+EDITS = ("replace", "drop", "add", "swap")
+REPLACE, DROP, ADD, SWAP = range(len(EDITS))
+START = "^"
 _ALPHABET_SIZE = 200
 
 _VOWELS = frozenset("aeiouyаеиоуыэюяαεηιουω")
 _CLOSE_VOWELS = [set(pair) for pair in ("ae", "ei", "iy", "ou", "ао", "еи")]
-# Pairs of letters whose second is often not heard.
-_SILENT = frozenset("sc xc ck gh wh ch rh mb mn te re se le ve ne me de ce ge ke pe".split())
 _SOUND_ALIKE = ("csz", "ckq", "gj", "mn", "bp", "dt", "fv", "vw", "lr", "st", "gk", "xs", "xc")
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _KEYS = {
@@ -34,25 +34,8 @@ _KEYS = {
     for column, key in enumerate(keys)
 }
 
-# Fitted to the misspellings of TOEFL-Spell (Flor et al. 2019).
-_COSTS = {
-    "accent": 0.5,
-    "close vowel": 1.2,
-    "vowel for vowel": 1.8,
-    "sound-alike": 1.6,
-    "next key": 2.3,
-    "replace": 3.0,
-    "drop double": 0.7,
-    "drop silent": 0.8,
-    "drop vowel": 1.1,
-    "drop": 1.4,
-    "add double": 0.7,
-    "add silent": 1.3,
-    "add vowel": 2.1,
-    "add": 2.5,
-    "swap": 1.2,
-    "first letter": 0.8,
-}
+# The misspellings that the other costs are fitted to have no accents or apostrophes.
+_COSTS = {"accent": 0.5, "drop apostrophe": 0.5, "add apostrophe": 1.5, **CLASS_COSTS}
 # How many occurrences of a letter the built-in costs are worth against the user's counts.
 _PRIOR_WEIGHT = 100
 
@@ -80,16 +63,39 @@ def _replacement(meant: str, typed: str) -> str:
     return "replace"
 
 
-def _built_in(first: str, second: str) -> list[float]:
-    """The cost of each kind of edit for two letters."""
+def classes_of(first: str, second: str) -> tuple[str, ...]:
+    """For two letters, the class of each of the `EDITS`."""
     kind = " vowel" if _base(second) in _VOWELS else ""
-    if first == second or second == "'":
+    if second == "'":
+        kind = " apostrophe"
+    elif first == second:
         kind = " double"
-    elif first + second in _SILENT:
-        kind = " silent"
-    return [
-        _COSTS[name] for name in (_replacement(first, second), f"drop{kind}", f"add{kind}", "swap")
-    ]
+    return _replacement(first, second), f"drop{kind}", f"add{kind}", "swap"
+
+
+def _built_in_costs(places: dict[str, int]) -> Floats:
+    """By edit, first letter and second letter."""
+    by_class = [[[_COSTS[name] for name in classes_of(a, b)] for b in places] for a in places]
+    costs = np.array(by_class).transpose(2, 0, 1).copy()
+    for edit, name in enumerate(EDITS):
+        for cost, pairs in PAIR_COSTS[name].items():
+            for pair in pairs.split():
+                costs[edit, places[pair[0]], places[pair[1]]] = cost
+    return costs
+
+
+def tabulated(learned: dict[str, Any], places: dict[str, int]) -> tuple[Floats, Floats]:
+    """From `count_errors`: how often each edit was made, and how often it could have been."""
+    edits, chances = np.zeros((2, len(EDITS), len(places), len(places)))
+    for kind, (first, second), count in learned["edits"]:
+        if first in places and second in places:
+            edits[kind, places[first], places[second]] = count
+    for (first, second), count in learned["pairs"].items():
+        if first in places:
+            chances[[REPLACE, ADD], places[first], :] += count
+            if second in places:
+                chances[[DROP, SWAP], places[first], places[second]] += count
+    return edits, chances
 
 
 class ErrorModel:
@@ -98,32 +104,15 @@ class ErrorModel:
     def __init__(self, spellings: list[str], learned: dict[str, Any] | None) -> None:
         letters = Counter("".join(spellings[:20_000])).most_common(_ALPHABET_SIZE)
         alphabet = sorted(
-            {_START, "\0", *"abcdefghijklmnopqrstuvwxyz", *(letter for letter, _ in letters)}
+            {START, "\0", *"abcdefghijklmnopqrstuvwxyz", *(letter for letter, _ in letters)}
         )
         self._codes = np.array(list(map(ord, alphabet)), np.uint32)
-        self._start = alphabet.index(_START)
-        self._costs = (
-            np.array([[_built_in(a, b) for b in alphabet] for a in alphabet])
-            .transpose(2, 0, 1)
-            .copy()
-        )
+        places = {letter: i for i, letter in enumerate(alphabet)}
+        self._start, self._costs = places[START], _built_in_costs(places)
         if learned:
-            self._refine(learned, {letter: i for i, letter in enumerate(alphabet)})
-
-    def _refine(self, learned: dict[str, Any], places: dict[str, int]) -> None:
-        edits, chances = np.zeros_like(self._costs), np.zeros_like(self._costs)
-        for kind, (first, second), count in learned["edits"]:
-            if first in places and second in places:
-                edits[kind, places[first], places[second]] = count
-        for (first, second), count in learned["pairs"].items():
-            if first in places:
-                chances[[REPLACE, ADD], places[first], :] += count
-                if second in places:
-                    chances[[DROP, SWAP], places[first], places[second]] += count
-        prior = 10**-self._costs
-        self._costs = -np.log10(
-            np.minimum((edits + _PRIOR_WEIGHT * prior) / (chances + _PRIOR_WEIGHT), 0.9)
-        )
+            edits, chances = tabulated(learned, places)
+            rates = (edits + _PRIOR_WEIGHT * 10**-self._costs) / (chances + _PRIOR_WEIGHT)
+            self._costs = -np.log10(np.minimum(rates, 0.9))
 
     def _encode(self, words: list[str]) -> tuple[Array, Array, Array]:
         """Code points, their places in the alphabet or 0, and where each word starts."""
@@ -141,7 +130,7 @@ class ErrorModel:
             *self._encode(meant),
             self._costs,
             self._start,
-            _COSTS["first letter"],
+            FIRST_LETTER_COST,
         )
         return found
 
@@ -195,7 +184,7 @@ def count_errors(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
     edits: Counter[tuple[int, str]] = Counter()
     chances: Counter[str] = Counter()
     for typed, meant in pairs:
-        padded = _START + meant + _START
+        padded = START + meant + START
         chances.update(padded[i : i + 2] for i in range(len(meant) + 1))
         edits.update(_edits(typed, meant))
     return {
@@ -211,7 +200,7 @@ def _edits(typed: str, meant: str) -> Iterator[tuple[int, str]]:
         yield SWAP, meant[first : first + 2]
         return
     for tag, i, j in ((step.tag, step.src_pos, step.dest_pos) for step in steps):
-        before = meant[i - 1] if i else _START
+        before = meant[i - 1] if i else START
         # Of two equal letters, it is the second that was dropped or added.
         if tag == "replace":
             yield REPLACE, meant[i] + typed[j]

@@ -67,12 +67,13 @@ class Lexicon:
         self.log10_unseen = math.log10(once / 2)
         self.log10_unseen_boost = log10_class_boost(model, once / 2)
         seen = np.maximum(frequencies[[self.usual_ids[s] for s in self.spellings]], once)
-        # At most the more frequent half, so that a small vocabulary has rare words too.
-        self.common = min(int((seen >= _COMMON).sum()), (len(seen) + 1) // 2)
+        self._well_seen = int((seen > once * _BARELY_SEEN).sum())
+        # In a small corpus every word is frequent, so the barely seen ones of the lower half are rare.
+        most_common = max((len(seen) + 1) // 2, self._well_seen)
+        self.common = min(int((seen >= _COMMON).sum()), most_common)
         # What a text's shares of unknown, rare and common words should be.
         shares = np.array([self.unknown_rate, seen[self.common :].sum(), seen[: self.common].sum()])
         self.kind_shares = shares.clip(UNKNOWN_RATE) / shares.clip(UNKNOWN_RATE).sum()
-        self._well_seen = int((seen > once * _BARELY_SEEN).sum())
 
         sample = self.spellings[:_SAMPLE]
         self._letters = Counter("".join(sample))
@@ -121,13 +122,13 @@ class Lexicon:
 
         A common word is one edit from a common one. Any other may be two from a word, if it is not
         very short, and a long unknown one three from a common word. The least frequent words of a
-        large vocabulary are only one edit from an unknown word.
+        large vocabulary are only one edit from a word that is not common.
         """
         lengths = np.array(list(map(len, spellings)))
         common = np.array(list(map(self.is_common, spellings)))
         near = np.where(common | (lengths <= 3), 1, 2)
         unknown = np.array([s not in self.usual_ids for s in spellings])
-        by_band = near + (lengths >= 8) * unknown, near * ~common, unknown * 1
+        by_band = near + (lengths >= 8) * unknown, near * ~common, ~common * 1
         found = []
         for (first, band), reaches in zip(self._bands, by_band, strict=True):
             owners, places, distances = band.near(spellings, reaches)

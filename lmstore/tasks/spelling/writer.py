@@ -35,6 +35,8 @@ _QUERIES, _OTHER_LANGUAGE = -2, -1
 _FOREIGN = np.array([0.4, 0.2, 0.4])
 _SHORT_LINE = 3
 _CARELESS = 0.025
+# A few short lines that pass for queries must not make a long document seem careless.
+_CAPPED_RATES = _RATES.sum(axis=1).clip(max=sum(LEARNER))
 # What the expectations are worth before anything is read: in lines, and in words of each kind.
 _PRIOR_LINES, _PRIOR_WORDS = 2, 2
 _PASSES, _ITERATIONS = 4, 10
@@ -91,7 +93,7 @@ class Writer:
             right = np.where(is_name, 1, frequencies[words.kinds]) * (1 - seen_slips)
             meant = np.where(is_name, 1, frequencies[COMMON]) / REFERENCE_RATE
             # A slip that recurs is a habit, so the whole document must show a careless writer.
-            carelessness = min(lines @ _RATES.sum(axis=1) / lines.sum() / _CARELESS, 1)
+            carelessness = min(lines @ _CAPPED_RATES / lines.sum() / _CARELESS, 1)
             meant *= carelessness ** words.repeats[:, None]
             likelihoods = right + meant * (odds @ _RATES.T)
 
