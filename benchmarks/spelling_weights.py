@@ -53,6 +53,8 @@ FROM_TYPOS = "regular prefixation listed typed_absence absence".split()
 # Two weights are set and not fitted, so as to do no harm. A learner who puts one form of a word for
 # another errs in grammar, not in spelling. And anyone may give a common word a regular ending.
 GRAMMAR, NEW_FORM = -2, -1.7
+# The fit is too sure that a common word stands for another, as cross-validation shows.
+REAL_WORD = -0.1
 
 
 class Document(NamedTuple):
@@ -297,13 +299,15 @@ def fit_misspellings(found: list[Examples], of_typos: np.ndarray) -> np.ndarray:
     prior[:, NAMES.index("inflected")] = GRAMMAR
     typo_share = LEARNER[0] / sum(LEARNER)
     typos = [e.offsets + (e.evidence @ of_typos.T * e.shares).sum(axis=1) for e in found]
-    return fit(
+    weights = fit(
         [e._replace(offsets=e.offsets + np.log10(1 - typo_share)) for e in found],
         prior,
         np.where(is_fitted, 0.008, 1000),
         30 * np.isin(NAMES, SHARED),
         typo_share * 10 ** np.concatenate(typos),
     )
+    weights[COLUMNS.index("common"), NAMES.index("constant")] += REAL_WORD
+    return weights
 
 
 def source_of(*fitted: np.ndarray) -> str:

@@ -86,9 +86,15 @@ def test_a_regional_doubled_letter_is_never_doubted(make):
     regional = [stem + ending for stem in stems.split() for ending in ("ing", "ling")]
     # Most words in -ling have no such partner.
     others = ["".join(start) + "ooling" for start in product("bcdfghkmnpr", repeat=3)]
-    lm = make([*regional, *others, *["planning"] * 9, "planing"]).model(lookup="index")
+    lm = make([*regional, *others, *["planning"] * 20, "planing"]).model(lookup="index")
     changes = lm.spell_changes(["traveling", "planing"], min_prob=1e-9)
     assert list(changes.original) == ["planing"]
+
+
+def test_a_spelling_that_the_corpus_also_uses_is_never_doubted(make):
+    lm = make(["theatre", "separate"] * 30 + ["theater"] * 6 + ["seperate"]).model(lookup="index")
+    changes = lm.spell_changes(["theater", "seperate"], min_prob=1e-9)
+    assert list(changes.original) == ["seperate"]
 
 
 def test_a_wrong_ending_is_left_to_grammar(lm):

@@ -30,6 +30,7 @@ _OVERSHADOWED = 50
 # The strength from which a rule of word formation is surely one, as for `-ed`, and that from which
 # it makes regional spellings, as `-ise` for `-ize`. Short words have those by chance.
 _REGULAR, _REGIONAL, _SHORTEST_REGIONAL = 2.2, 2.5, 6
+_ABOUT_AS_OFTEN = 10
 _SHORT = 5
 _CACHED_WORDS = 50_000
 _CACHED_DICTIONARIES = 4
@@ -64,6 +65,8 @@ class Candidates:
         words = list(chain.from_iterable(found))
         changes = self.changes(spellings, owners, words)
         regional = self._regional(spellings, owners, words, OfChange(*changes.T))
+        kept = np.flatnonzero(~self._are_both_in_use(spellings, owners, OfChange(*changes.T)))
+        owners, words, changes = owners[kept], [words[i] for i in kept.tolist()], changes[kept]
         bounds = pairwise(np.searchsorted(owners, np.arange(len(spellings) + 1)).tolist())
         shares, doubts = self._shares.log10_shares(strings_of(spellings)).tolist(), {}
         for typed, kind, share, (first, end) in zip(spellings, kinds, shares, bounds, strict=True):
@@ -83,8 +86,7 @@ class Candidates:
         self, typed: list[str], owners: Array, words: list[str], of: OfChange
     ) -> set[str]:
         """The typed words that are a regional spelling of one of their candidates."""
-        is_alike = (of.same_sound * of.alternation > 1) & (of.further_edits == 0)
-        rows = np.flatnonzero(is_alike & (of.ending_added + of.ending_dropped == 0)).tolist()
+        rows = np.flatnonzero(_is_respelling(of) & (of.alternation > 1)).tolist()
         return {typed[owners[r]] for r in rows if self._is_regional(typed[owners[r]], words[r])}
 
     def _is_regional(self, typed: str, word: str) -> bool:
@@ -94,6 +96,18 @@ class Candidates:
             alternation(shared=1) > _REGIONAL
             or (len(typed) != len(word) and alternation(shared=2) > _REGULAR)
         )
+
+    def _are_both_in_use(self, typed: list[str], owners: Array, of: OfChange) -> Array:
+        """As `theater` and `theatre` are. Short words that sound alike mostly differ in meaning."""
+        lexicon = self.lexicon
+        own = [
+            lexicon.log10_frequency(s)
+            if len(s) > _SHORTEST_REGIONAL and s in lexicon.usual_ids
+            else -np.inf
+            for s in typed
+        ]
+        is_about_as_frequent = of.frequency - np.array(own)[owners] < math.log10(_ABOUT_AS_OFTEN)
+        return is_about_as_frequent & _is_respelling(of)
 
     def _has_clitic(self, typed: str) -> bool:
         """Whether it is like `area's`. A corpus that splits such words cannot judge any of them."""
@@ -221,6 +235,11 @@ class Candidates:
             [frequency, rarity, *of_letters * ~(split | joined), split, joined]
         )
         return np.array(evidence, np.float32).T
+
+
+def _is_respelling(of: OfChange) -> Array:
+    """One edit that keeps the sound, and is not an ending."""
+    return (of.same_sound > 0) & (of.further_edits + of.ending_added + of.ending_dropped == 0)
 
 
 def _differences(typed: str, word: str) -> tuple[bool, ...]:

@@ -36,10 +36,11 @@ _FOREIGN = np.array([0.4, 0.2, 0.4])
 _SHORT_LINE = 3
 _CARELESS = 0.025
 # A few short lines that pass for queries must not make a long document seem careless.
-_CAPPED_RATES = _RATES.sum(axis=1).clip(max=sum(LEARNER))
+_CAPPED_RATES = _RATES.sum(axis=1)
+_CAPPED_RATES[_QUERIES] = _CARELESS
 # What the expectations are worth before anything is read: in lines, and in words of each kind.
 _PRIOR_LINES, _PRIOR_WORDS = 2, 2
-_PASSES, _ITERATIONS = 4, 10
+_PASSES, _ITERATIONS = 8, 5
 _MOST_REMEMBERED = 500_000
 
 
