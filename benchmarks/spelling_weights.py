@@ -53,8 +53,9 @@ FROM_TYPOS = "regular prefixation listed typed_absence absence".split()
 # Two weights are set and not fitted, so as to do no harm. A learner who puts one form of a word for
 # another errs in grammar, not in spelling. And anyone may give a common word a regular ending.
 GRAMMAR, NEW_FORM = -2, -1.7
-# The fit is too sure that a common word stands for another, as cross-validation shows.
-REAL_WORD = -0.1
+# These two are added after the fit. It is too sure that a common word stands for another, as
+# cross-validation shows. And the learners' editors changed British spellings, which are no errors.
+REAL_WORD, NO_BETTER = -0.1, -3
 
 
 class Document(NamedTuple):
@@ -299,19 +300,26 @@ def fit_misspellings(found: list[Examples], of_typos: np.ndarray) -> np.ndarray:
     prior[:, NAMES.index("inflected")] = GRAMMAR
     typo_share = LEARNER[0] / sum(LEARNER)
     typos = [e.offsets + (e.evidence @ of_typos.T * e.shares).sum(axis=1) for e in found]
-    weights = fit(
+    return fit(
         [e._replace(offsets=e.offsets + np.log10(1 - typo_share)) for e in found],
         prior,
         np.where(is_fitted, 0.008, 1000),
         30 * np.isin(NAMES, SHARED),
         typo_share * 10 ** np.concatenate(typos),
     )
-    weights[COLUMNS.index("common"), NAMES.index("constant")] += REAL_WORD
+
+
+def fitted(bench: Bench) -> np.ndarray:
+    """By kind of slip, column and name."""
+    of_typos = fit_typos(list(map(examples, typists(bench))))
+    weights = np.array([of_typos, fit_misspellings(list(map(examples, learners(bench))), of_typos)])
+    weights[1, COLUMNS.index("common"), NAMES.index("constant")] += REAL_WORD
+    weights[1, :, NAMES.index("no_better")] += NO_BETTER
     return weights
 
 
-def source_of(*fitted: np.ndarray) -> str:
-    rows = (np.round(fitted, 2) + 0.0).transpose(2, 0, 1).tolist()
+def source_of(weights: np.ndarray) -> str:
+    rows = (np.round(weights, 2) + 0.0).transpose(2, 0, 1).tolist()
     body = "".join(
         f'    "{name}": {tuple(map(tuple, row))},\n' for name, row in zip(NAMES, rows, strict=True)
     )
@@ -327,6 +335,4 @@ WEIGHTS = {{
 
 
 if __name__ == "__main__":
-    bench = Bench(*map(Path, sys.argv[1:]))
-    of_typos = fit_typos(list(map(examples, typists(bench))))
-    print(source_of(of_typos, fit_misspellings(list(map(examples, learners(bench))), of_typos)))
+    print(source_of(fitted(Bench(*map(Path, sys.argv[1:])))))

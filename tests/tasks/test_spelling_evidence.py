@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 from rapidfuzz.distance import OSA
+from support import EXAMPLE
 
 import lmstore
 from lmstore.tasks.spelling.errors import ErrorModel
@@ -91,10 +92,11 @@ def test_a_regional_doubled_letter_is_never_doubted(make):
     assert list(changes.original) == ["planing"]
 
 
-def test_a_spelling_that_the_corpus_also_uses_is_never_doubted(make):
-    lm = make(["theatre", "separate"] * 30 + ["theater"] * 6 + ["seperate"]).model(lookup="index")
-    changes = lm.spell_changes(["theater", "seperate"], min_prob=1e-9)
-    assert list(changes.original) == ["seperate"]
+@pytest.mark.parametrize(("uses", "spelled"), [(3, "theatre"), (5, "theater")])
+def test_a_spelling_stays_if_the_corpus_uses_it_a_tenth_as_often(make, uses, spelled):
+    lines = [*sentences(EXAMPLE), *["We went to the theatre."] * 40, *["theater"] * uses]
+    lm = make(lines, tokenizer="words").model(lookup="index")
+    assert lm.spell("We went to the theater.") == f"We went to the {spelled}."
 
 
 def test_a_wrong_ending_is_left_to_grammar(lm):

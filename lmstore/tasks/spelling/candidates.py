@@ -64,9 +64,11 @@ class Candidates:
         owners = np.repeat(np.arange(len(spellings)), list(map(len, found)))
         words = list(chain.from_iterable(found))
         changes = self.changes(spellings, owners, words)
-        regional = self._regional(spellings, owners, words, OfChange(*changes.T))
-        kept = np.flatnonzero(~self._are_both_in_use(spellings, owners, OfChange(*changes.T)))
-        owners, words, changes = owners[kept], [words[i] for i in kept.tolist()], changes[kept]
+        regional = {
+            spellings[owners[row]]
+            for row in _respellings(OfChange(*changes.T))
+            if self._is_regional(spellings[owners[row]], words[row])
+        }
         bounds = pairwise(np.searchsorted(owners, np.arange(len(spellings) + 1)).tolist())
         shares, doubts = self._shares.log10_shares(strings_of(spellings)).tolist(), {}
         for typed, kind, share, (first, end) in zip(spellings, kinds, shares, bounds, strict=True):
@@ -82,32 +84,29 @@ class Candidates:
         has_accent = self.lexicon.has_foreign_accent
         return list(filter(has_accent, words)) if has_accent(typed) else words
 
-    def _regional(
-        self, typed: list[str], owners: Array, words: list[str], of: OfChange
-    ) -> set[str]:
-        """The typed words that are a regional spelling of one of their candidates."""
-        rows = np.flatnonzero(_is_respelling(of) & (of.alternation > 1)).tolist()
-        return {typed[owners[r]] for r in rows if self._is_regional(typed[owners[r]], words[r])}
-
     def _is_regional(self, typed: str, word: str) -> bool:
+        """Whether two spellings that sound alike differ as many others in the vocabulary do."""
         alternation = partial(self._morphology.alternation, typed, word)
+        if len(typed) < _SHORTEST_REGIONAL or alternation() <= 1:
+            return False
         # Whether a letter may be doubled depends on the one before: `traveling`, but not `planing`.
-        return len(typed) >= _SHORTEST_REGIONAL and (
-            alternation(shared=1) > _REGIONAL
-            or (len(typed) != len(word) and alternation(shared=2) > _REGULAR)
+        return alternation(shared=1) > _REGIONAL or (
+            len(typed) != len(word) and alternation(shared=2) > _REGULAR
         )
 
-    def _are_both_in_use(self, typed: list[str], owners: Array, of: OfChange) -> Array:
-        """As `theater` and `theatre` are. Short words that sound alike mostly differ in meaning."""
+    def _is_no_better(self, typed: str, word: str) -> bool:
+        """Whether the corpus cannot tell which of two spellings that sound alike is the right one.
+
+        It may have both, as `theater` and `theatre`, or the candidate only by a slip of its own.
+        """
         lexicon = self.lexicon
-        own = [
-            lexicon.log10_frequency(s)
-            if len(s) > _SHORTEST_REGIONAL and s in lexicon.usual_ids
-            else -np.inf
-            for s in typed
-        ]
-        is_about_as_frequent = of.frequency - np.array(own)[owners] < math.log10(_ABOUT_AS_OFTEN)
-        return is_about_as_frequent & _is_respelling(of)
+        # Short words that sound alike mostly differ in meaning.
+        if len(typed) <= _SHORTEST_REGIONAL:
+            return False
+        if typed not in lexicon.usual_ids and (not lexicon.is_large or word in self._dictionary):
+            return False
+        lead = lexicon.log10_frequency(word) - lexicon.log10_frequency(typed)
+        return lead < math.log10(_ABOUT_AS_OFTEN)
 
     def _has_clitic(self, typed: str) -> bool:
         """Whether it is like `area's`. A corpus that splits such words cannot judge any of them."""
@@ -232,14 +231,24 @@ class Candidates:
             ]
         )
         evidence = OfChange._make(
-            [frequency, rarity, *of_letters * ~(split | joined), split, joined]
+            [
+                frequency,
+                rarity,
+                *of_letters * ~(split | joined),
+                split,
+                joined,
+                np.zeros(len(words)),
+            ]
         )
+        for row in _respellings(evidence):
+            evidence.no_better[row] = self._is_no_better(typed[row], words[row])
         return np.array(evidence, np.float32).T
 
 
-def _is_respelling(of: OfChange) -> Array:
-    """One edit that keeps the sound, and is not an ending."""
-    return (of.same_sound > 0) & (of.further_edits + of.ending_added + of.ending_dropped == 0)
+def _respellings(of: OfChange) -> list[int]:
+    """The rows where one edit keeps the sound, and is no ending."""
+    is_other = of.further_edits + of.ending_added + of.ending_dropped
+    return np.flatnonzero(of.same_sound * (is_other == 0)).tolist()  # type: ignore[no-any-return]
 
 
 def _differences(typed: str, word: str) -> tuple[bool, ...]:

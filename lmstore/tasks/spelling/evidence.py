@@ -48,6 +48,7 @@ class OfChange(NamedTuple):
     regular: Array  # the typed word is a new form, as `texted` is, and does not sound like this one
     split: Array
     joined: Array
+    no_better: Array  # they sound alike, and the corpus cannot tell which is the right spelling
 
 
 class OfPlace(NamedTuple):

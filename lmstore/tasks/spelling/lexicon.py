@@ -67,6 +67,8 @@ class Lexicon:
         self.log10_unseen = math.log10(once / 2)
         self.log10_unseen_boost = log10_class_boost(model, once / 2)
         seen = np.maximum(frequencies[[self.usual_ids[s] for s in self.spellings]], once)
+        # Whether a word that is barely seen in it is also rare in the language.
+        self.is_large = once * _BARELY_SEEN < _COMMON
         self._well_seen = int((seen > once * _BARELY_SEEN).sum())
         # In a small corpus every word is frequent, so the barely seen ones of the lower half are rare.
         most_common = max((len(seen) + 1) // 2, self._well_seen)
