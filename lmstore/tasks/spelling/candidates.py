@@ -248,7 +248,7 @@ class Candidates:
 def _respellings(of: OfChange) -> list[int]:
     """The rows where one edit keeps the sound, and is no ending."""
     is_other = of.further_edits + of.ending_added + of.ending_dropped
-    return np.flatnonzero(of.same_sound * (is_other == 0)).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero(of.same_sound * (is_other == 0)).tolist()
 
 
 def _differences(typed: str, word: str) -> tuple[bool, ...]:
