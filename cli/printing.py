@@ -3,7 +3,8 @@
 import dataclasses
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lmstore.cli.options import FormatName
@@ -12,6 +13,9 @@ from lmstore.results import Rows
 
 if TYPE_CHECKING:
     from lmstore.analysis.info import ModelInfo
+
+_LINES_AT_ONCE = 2**12
+_FLOAT = "%.6g".__mod__
 
 
 class _Column(NamedTuple):
@@ -35,10 +39,18 @@ def show(result: Any, format: FormatName) -> None:
 
 
 def show_batches(results: Iterable[Any], format: FormatName) -> None:
-    lines_of = {"table": _table_lines, "csv": _csv_lines, "jsonl": _json_lines}[format]
-    for lines in lines_of(map(_columns, results)):
-        sys.stdout.write("\n".join([*lines, ""]))
-        sys.stdout.flush()  # the reader may be waiting for this before it sends more
+    # Each batch is flushed, as the reader may be waiting for it before it sends more.
+    if format == "jsonl":
+        sys.stdout.flush()
+        for result in results:
+            sys.stdout.buffer.writelines(_json_lines(result))
+            sys.stdout.buffer.flush()
+        return
+    for lines in (_csv_lines if format == "csv" else _table_lines)(map(_columns, results)):
+        remaining = iter(lines)
+        while some := list(islice(remaining, _LINES_AT_ONCE)):
+            sys.stdout.write("\n".join([*some, ""]))
+        sys.stdout.flush()
 
 
 def right_aligned(result: Rows, column: str) -> Rows:
@@ -81,21 +93,28 @@ def _columns(result: Any) -> list[_Column]:
     return [_Column(name, column.tolist()) for name, column in cells.items()]
 
 
+def _texts(
+    values: Sequence[Any], of_any: Callable[[Any], str], of_float: Callable[[float], str]
+) -> list[str]:
+    """Nearly all the distinct values in a long result are floats, which need no checks."""
+    return list(map(of_float if {*map(type, values)} == {float} else of_any, values))
+
+
 def _joined(separator: str, cells: Iterable[list[str]]) -> Iterator[str]:
     return map(separator.join, zip(*cells, strict=True))
 
 
-def _json_lines(batches: Iterable[list[_Column]]) -> Iterator[Iterable[str]]:
-    for columns in batches:
-        names, cells = [column.name for column in columns], []
-        for i, column in enumerate(columns):
-            # A query may give two columns the same name.
-            key = f"{column.name}_{n}" if (n := names[:i].count(column.name)) else column.name
-            start, end = f"{'{' * (i == 0)}{to_json(key).decode()}:", "}" * (i == len(names) - 1)
-            cells.append(
-                column.spread([f"{start}{to_json(v).decode()}{end}" for v in column.values])
-            )
-        yield _joined(",", cells)
+def _json_lines(result: Any) -> Iterable[bytes | memoryview]:
+    if hasattr(result, "to_pylist"):
+        from lmstore.io.json_rows import json_rows
+
+        return json_rows(result, "\n")
+    columns = _columns(result)
+    names = [column.name for column in columns]
+    # A query may give two columns the same name.
+    keys = [f"{k}_{n}" if (n := names[:i].count(k)) else k for i, k in enumerate(names)]
+    rows = zip(*(column.values for column in columns), strict=True)
+    return (to_json(dict(zip(keys, row, strict=True))) + b"\n" for row in rows)
 
 
 def _csv_lines(batches: Iterable[list[_Column]]) -> Iterator[Iterable[str]]:
@@ -109,7 +128,7 @@ def _csv_lines(batches: Iterable[list[_Column]]) -> Iterator[Iterable[str]]:
     for number, columns in enumerate(batches):
         if number == 0:
             yield [",".join(field(column.name) for column in columns)]
-        lines = _joined(",", (c.spread(list(map(field, c.values))) for c in columns))
+        lines = _joined(",", (c.spread(_texts(c.values, field, repr)) for c in columns))
         # Readers skip a blank line.
         yield lines if len(columns) > 1 else (line or '""' for line in lines)
 
@@ -118,7 +137,7 @@ def _table_lines(batches: Iterable[list[_Column]]) -> Iterator[Iterable[str]]:
     """The first batch sets the widths, so that a stream need not be held."""
     layout: list[tuple[int, bool]] = []
     for columns in batches:
-        texts = [list(map(cell_text, column.values)) for column in columns]
+        texts = [_texts(column.values, cell_text, _FLOAT) for column in columns]
         if not layout:
             header = []
             for column, cells in zip(columns, texts, strict=True):
@@ -140,7 +159,7 @@ def _padded(texts: Sequence[str], width: int, is_number: bool) -> list[str]:
 
 def cell_text(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return _FLOAT(value)
     if value is None:
         return ""
     if isinstance(value, list):

@@ -53,7 +53,7 @@ def add_routes(app: FastAPI, store: Store, show_text: bool) -> None:
         tables = current(request.model).score_batches(
             texts, tokens=request.tokens, adapt=request.adapt
         )
-        return json_response([row for table in tables for row in table.to_pylist()])
+        return shapes.rows_response(tables)
 
     @app.post("/api/perplexity", response_model=shapes.PooledPerplexity)
     def perplexity(request: shapes.TextsRequest) -> Response:

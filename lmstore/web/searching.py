@@ -92,7 +92,7 @@ def add_text_routes(
     def overlap(request: shapes.OverlapRequest) -> Response:
         """What each text shares with the kept text."""
         tables = store.overlap_batches(as_strings(request.texts), n=request.n)
-        return json_response([row for table in tables for row in table.to_pylist()])
+        return shapes.rows_response(tables)
 
     @router.get("/api/next/unbounded", response_model=list[shapes.Continuation])
     def next_unbounded(history: Text = "", prefix: Text = "", k: Listed = 10) -> Response:

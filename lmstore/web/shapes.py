@@ -1,11 +1,14 @@
 """The requests and responses of the API, with its limits."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
+import pyarrow as pa
 from fastapi import Query, Response
 from pydantic import BaseModel, Field, create_model
 
 from lmstore.io.cells import to_json
+from lmstore.io.json_rows import json_rows
 from lmstore.results import SCORE_COLUMNS, Rows
 
 MAX_EXPLAINED_STEPS = 300  # a step is one order of one token
@@ -25,6 +28,11 @@ def json_response(content: Any, status: int = 200) -> Response:
     if isinstance(content, Rows):
         content = content.to_dicts()
     return Response(to_json(content), status, media_type="application/json")
+
+
+def rows_response(tables: Iterable[pa.Table]) -> Response:
+    rows = b"".join(text for table in tables for text in json_rows(table, ","))
+    return Response(b"[%b]" % rows[:-1], media_type="application/json")
 
 
 class TextsRequest(BaseModel):
