@@ -61,7 +61,7 @@ class Resources:
 
 def as_source(source: Texts) -> Texts:
     """Where an argument names a corpus, a lone string is a path."""
-    if isinstance(source, list | tuple) and are_file_names(source):
+    if isinstance(source, list | tuple) and (are_file_names(source) or _are_paths(source)):
         raise UsageError(
             f"{source[0]!r} looks like a file's name, but strings in a list are texts. Pass "
             f"Path({source[0]!r}) to read the file, or a pandas Series to use the strings themselves."
@@ -75,6 +75,15 @@ def are_file_names(items: Sequence[object]) -> bool:
         isinstance(item, str) and len(item) < 512 and _FILE_NAME.fullmatch(item) for item in items
     )
     return bool(items) and all(names)
+
+
+def _are_paths(items: Sequence[object]) -> bool:
+    """Of files that exist. A plain word is a text, even if the working folder has such a file."""
+    paths = (
+        isinstance(item, str) and re.search(r"[/\\.]", item) and os.path.isfile(item)
+        for item in items
+    )
+    return bool(items) and all(paths)
 
 
 def is_spark_frame(source: object) -> bool:

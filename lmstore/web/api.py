@@ -14,7 +14,7 @@ from lmstore.model import Model
 from lmstore.results import power_of_ten
 from lmstore.settings import MAX_ORDER
 from lmstore.store import Store
-from lmstore.tasks.spelling.corrector import Change, corrected
+from lmstore.tasks.spelling.streams import with_changes
 from lmstore.web import shapes
 from lmstore.web.page_routes import add_page_routes
 from lmstore.web.searching import add_text_routes
@@ -83,13 +83,7 @@ def add_routes(app: FastAPI, store: Store, show_text: bool) -> None:
         """The corrected text, and each change with its alternatives."""
         lm, texts = current(request.model), as_strings([request.text])
         [rows] = lm.spell_change_batches(texts, alternatives=request.alternatives)
-        changes = rows.to_dicts()
-        best = [
-            Change(c["start"], c["end"], [(c["correction"], c["prob"])])
-            for c in changes
-            if c["rank"] == 1
-        ]
-        return json_response({"text": corrected(request.text, best), "changes": changes})
+        return json_response({"text": with_changes(request.text, rows), "changes": rows.to_dicts()})
 
     @app.get("/api/explain")
     def explain(

@@ -202,6 +202,16 @@ def test_a_list_of_file_names_is_no_corpus(make):
         make([str(EXAMPLE), "my books/b.txt.gz"])
 
 
+def test_a_list_of_existing_paths_is_no_corpus_whatever_their_suffix(make, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("train", "news.en"):
+        (tmp_path / name).write_text("the cat sat")
+    with pytest.raises(lmstore.UsageError, match="Path"):
+        make([str(tmp_path / "train"), "news.en"])
+    assert "train" in make(["train"]).model()
+    assert "news.en" in make(["news.en", "It rains."]).model()
+
+
 PROSE = (
     'Mr. Holmes came in at 5 p.m. and sat\ndown. "Why?" he said. J. Watson\nwaited... and left!\n'
     "\nA Heading\n \nthe end. 你好。再见。"

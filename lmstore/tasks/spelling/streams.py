@@ -53,6 +53,12 @@ def change_rows(
         first += len(batch)
 
 
+def with_changes(text: str, changes: Rows) -> str:
+    """The text after the changes that `change_rows` gave for it."""
+    best = (row[1:] for row in changes.rows if row[-1] == 1)
+    return corrected(text, [Change(start, end, [(word, p)]) for start, end, _, word, p, _ in best])
+
+
 def corrected_files(
     corrector: Corrector, files: Iterable[PathLike], reading: Reading
 ) -> Iterator[bytes]:
