@@ -196,12 +196,13 @@ def test_an_edited_list_is_read_again(example, tmp_path):
         assert lm.spell("write this wird", dictionary=str(path)) == f"write this {meant}"
 
 
-def test_hunspell_forms_are_right_and_are_candidates(example, tmp_path):
+@pytest.mark.parametrize("end", ["\n", "\r", " \r\n"])
+def test_hunspell_forms_are_right_and_are_candidates(example, tmp_path, end):
     pytest.importorskip("hunspell")
-    (tmp_path / "xx.dic").write_bytes("2\nwir/D\nrésolve/D\n".encode("latin-1"))
+    (tmp_path / "xx.dic").write_bytes(f"2{end}wir/D{end}résolve/D{end}".encode("latin-1"))
     with pytest.raises(lmstore.InputError, match=r"xx\.aff is missing"):
         example.model().spell("a", dictionary=tmp_path / "xx.dic")
-    (tmp_path / "xx.aff").write_text("SET ISO8859-1\nSFX D Y 1\nSFX D 0 d .\n")
+    (tmp_path / "xx.aff").write_bytes(f"SET ISO8859-1{end}SFX D Y 1{end}SFX D 0 d .{end}".encode())
     typed = ["write this wird", "I like résolvd letters", "книги"]
     found = example.model().spell(typed, dictionary=tmp_path / "xx.dic")
     assert found == ["write this wird", "I like résolved letters", "книги"]

@@ -1,6 +1,8 @@
 """The user's word lists and Hunspell dictionaries."""
 
 import os
+import re
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from lmstore.text.tokenizers import Words
 
 # Each file with the time of its last change, so that an edited one is read again.
 Versions = tuple[tuple[Path, int], ...]
+_COUNT_LINE = re.compile(rb"(\xef\xbb\xbf)?[ \t]*\d+[ \t]*[\r\n]")
 
 
 def versions_of(files: PathLike | Iterable[PathLike]) -> Versions:
@@ -72,7 +75,7 @@ def _has_affixes(path: Path) -> bool:
     if path.with_suffix(".aff").is_file():
         return True
     with path.open("rb") as file:
-        if file.readline(100).removeprefix(b"\xef\xbb\xbf").strip().isdigit():
+        if _COUNT_LINE.match(file.read(100)):
             raise InputError(
                 f"{path} is a Hunspell dictionary, but {path.with_suffix('.aff').name} is missing. "
                 "Put it in the same folder."
@@ -83,6 +86,11 @@ def _has_affixes(path: Path) -> bool:
 def _open_hunspell(path: Path) -> Any:
     hunspell = require("hunspell", "hunspell")
     try:
-        return hunspell.Hunspell(path.stem, hunspell_data_dir=str(path.parent))
+        # Hunspell loses words in silence if lines end in spaces, or in CR alone.
+        with tempfile.TemporaryDirectory() as folder:
+            for suffix in (".aff", ".dic"):
+                lines = path.with_suffix(suffix).read_bytes().splitlines()
+                Path(folder, f"tidy{suffix}").write_bytes(b"\n".join(map(bytes.rstrip, lines)))
+            return hunspell.Hunspell("tidy", hunspell_data_dir=folder)
     except OSError as error:
         raise InputError(f"Cannot read the Hunspell dictionary {path}: {error}") from None
