@@ -77,5 +77,5 @@ def unseen_log10_backoffs(statistics: Statistics, parameters: Parameters) -> lis
     orders, size = range(1, parameters.order + 1), statistics.predictable_words
     if not parameters.method.is_score:
         return [0.0 for _ in orders]
-    weights = [parameters.formulas(n, size).value("weight", total=0) for n in orders]
+    weights = [parameters.formulas(n, size).values("weight", [{"total": 0}])[0] for n in orders]
     return as_log10(np.array(weights)).tolist()  # type: ignore[no-any-return]

@@ -1,7 +1,7 @@
 """Run a method's SQL macros on arrays: a projection over columns that are already lined up."""
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,8 +59,14 @@ class Formulas:
     def _call(self, macro: str, **more: float) -> str:
         return self.method.call(macro, _PREFIX, as_literals({**self.constants, **more}))
 
-    def value(self, macro: str, **more: float) -> Any:
-        return _with_methods(scratch_database()).value(f"SELECT {self._call(macro, **more)}")
+    def values(self, macro: str, rows: Sequence[Mapping[str, float]]) -> list[Any]:
+        """For each row of further arguments. One query takes no longer than it does for one row."""
+        columns = {name: np.array([row[name] for row in rows], float) for name in rows[0]}
+        found = _with_methods(scratch_database()).rows(
+            f"SELECT {self._call(macro)} FROM lined_up",
+            lined_up=to_table({"row": np.arange(len(rows)), **columns}),
+        )
+        return [value for (value,) in found]
 
     def evaluate(self, columns: Mapping[str, Array]) -> list[Floats]:
         """For each row: `weight`, and `prob` if `lower` is 0 and if it is 1."""

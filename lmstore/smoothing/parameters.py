@@ -48,18 +48,22 @@ class Parameters:
 def derive_parameters(
     statistics: Statistics, method: Method, order: int, chosen: ParameterValues
 ) -> Parameters:
-    defaults: ParameterValues = {}
-    fell_back = set()
+    # By order and by the prefix of the parameters' names, what their defaults are made from.
+    known, needs_counts = {}, method.parameters and method.arguments("defaults")
     for n in range(1, order + 1) if method.parameters else ():
         continuation = method.uses_continuation_counts and n < order
         roles = {"": continuation, TOP_PREFIX: False} if continuation else {"": False}
         for prefix, of_continuations in roles.items():
-            needs_counts = method.arguments("defaults")
-            known = statistics.counts_of_counts(n, of_continuations) if needs_counts else {}
-            found = Formulas(method, known).value("defaults")
-            defaults |= {(n, prefix + name): float(found[name]) for name in method.parameters}
-            if found.get("fell_back") and not prefix:
-                fell_back |= {(n, name) for name in method.parameters}
+            known[n, prefix] = (
+                statistics.counts_of_counts(n, of_continuations) if needs_counts else {}
+            )
+    defaults: ParameterValues = {}
+    fell_back = set()
+    results = Formulas(method, {}).values("defaults", list(known.values())) if known else []
+    for (n, prefix), found in zip(known, results, strict=True):
+        defaults |= {(n, prefix + name): float(found[name]) for name in method.parameters}
+        if found.get("fell_back") and not prefix:
+            fell_back |= {(n, name) for name in method.parameters}
     return Parameters(method, order, defaults, chosen, fell_back, statistics.has_cutoff)
 
 
