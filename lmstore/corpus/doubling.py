@@ -20,11 +20,11 @@ _LARGE_GROUP = 512
 
 
 class _Groups(NamedTuple):
-    """Some groups that tie, with their suffixes copied out, one group after the other."""
+    """Some groups that tie, with their suffixes one group after the other."""
 
     firsts: Array  # each group's first position in the text
-    cuts: Array  # where each starts in the arrays below, and where the last one ends
-    places: Ids  # in the suffix array
+    cuts: Array  # where each starts in `positions`, and where the last one ends
+    places: Ids  # where each starts in the suffix array
     positions: Ids
 
 
@@ -38,23 +38,29 @@ def break_long_ties(suffixes: Ids, tied: Array, depth: int, workspace: Workspace
     keys = workspace.zeros(int(tied[:, 1].max()), np.int64)
 
     def groups_in(block: slice) -> Iterator[_Groups]:
-        """From the last to the first."""
+        """From the last to the first. What the caller does to `positions` goes into `suffixes`."""
         found = np.flatnonzero(ties[block]) + block.start
         shares = np.cumsum(ties[found]) // _BLOCK
         edges = [*np.flatnonzero(np.diff(shares, prepend=-1)).tolist(), len(found)]
         for first, end in reversed(list(pairwise(edges))):
             firsts = found[first:end]
             cuts = offsets_of(ties[firsts]).astype(np.int32)
-            places = repeated(ranks[firsts] - cuts[:-1], cuts)
+            starts = ranks[firsts]
+            if len(firsts) == 1:  # it may be most of the text, so it is not copied
+                yield _Groups(firsts, cuts, starts, suffixes[starts[0] :][: cuts[1]])
+                continue
+            places = repeated(starts - cuts[:-1], cuts)
             places += np.arange(len(places), dtype=np.int32)
-            yield _Groups(firsts, cuts, places, workspace.take(suffixes, places))
+            positions = workspace.take(suffixes, places)
+            yield _Groups(firsts, cuts, starts, positions)
+            workspace.put(suffixes, places, positions)
 
     def rank(block: slice) -> None:
         set_values(suffixes[block], np.arange(block.start, block.stop, dtype=np.int32), ranks)
 
     def share_ranks(block: slice) -> None:
         for groups in groups_in(block):
-            set_values(groups.positions, repeated(ranks[groups.firsts], groups.cuts), ranks)
+            set_values(groups.positions, repeated(groups.places, groups.cuts), ranks)
 
     with workspace.resident(ranks):
         workspace.run("Ranking suffixes", rank, blocks)
@@ -63,7 +69,6 @@ def break_long_ties(suffixes: Ids, tied: Array, depth: int, workspace: Workspace
             for block in reversed(unsettled):
                 for groups in groups_in(block):
                     sizes = _split(groups, depth, ranks, keys)
-                    workspace.put(suffixes, groups.places, groups.positions)
                     ties[groups.firsts], runs = 0, np.flatnonzero(sizes)
                     workspace.put(ties, groups.positions[runs], sizes[runs])
             depth *= 2
@@ -78,7 +83,7 @@ def _split(groups: _Groups, depth: int, ranks: Ids, keys: Array) -> Ids:
         _fill_large(keys[:size], size, start, positions, depth, ranks)
         # A phrase that repeats over and over gives long runs, which this sort keeps.
         keys[:size].sort(kind="stable")
-        _regroup_large(keys[:size], size, start, places, positions, ranks, sizes)
+        _regroup_large(keys[:size], size, start, places[i], positions, ranks, sizes)
     return sizes
 
 
@@ -93,7 +98,7 @@ def _split_small(
             return i
         _fill_keys(keys, size, start, positions, depth, ranks)
         _shell_sort(keys, size)
-        _regroup(keys, size, start, places, positions, ranks, sizes)
+        _regroup(keys, size, start, places[i], positions, ranks, sizes)
     return -1
 
 
@@ -106,12 +111,12 @@ def _fill_keys(keys: Array, size: int, start: int, positions: Ids, depth: int, r
 
 @helper
 def _regroup(
-    keys: Array, size: int, start: int, places: Ids, positions: Ids, ranks: Ids, sizes: Ids
+    keys: Array, size: int, start: int, place: int, positions: Ids, ranks: Ids, sizes: Ids
 ) -> None:
     run = 0
     for i in range(size):
         position = keys[i] & 0xFFFFFFFF
-        positions[at(start + i)], ranks[at(position)] = position, places[at(start + run)]
+        positions[at(start + i)], ranks[at(position)] = position, place + run
         if i + 1 == size or keys[i + 1] >> 32 != keys[i] >> 32:
             if i > run:
                 sizes[at(start + run)] = i + 1 - run
