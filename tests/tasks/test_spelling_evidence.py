@@ -99,6 +99,16 @@ def test_a_spelling_stays_if_the_corpus_uses_it_a_tenth_as_often(make, uses, spe
     assert lm.spell("We went to the theater.") == f"We went to the {spelled}."
 
 
+def test_a_spelling_that_a_large_corpus_barely_has_is_a_poor_target(make):
+    def odds(uses):
+        lm = make(sentences(EXAMPLE) * 6000 + ["unplaned"] * uses, tokenizer="words").model()
+        changes = lm.spell_changes("I like the unplanned letter.", min_prob=1e-9)
+        prob = changes.query("original == 'unplanned'").prob.item()
+        return prob / (1 - prob)
+
+    assert odds(uses=4) < odds(uses=6) / 30
+
+
 def test_a_wrong_ending_is_left_to_grammar(lm):
     essay = ["I beleive that peopel shuold studdy evry day."] * 20
     assert lm.spell([*essay, "He has two sister."])[-2:] == [
