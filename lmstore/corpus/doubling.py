@@ -26,6 +26,9 @@ class _Groups(NamedTuple):
     cuts: Array  # where each starts in `positions`, and where the last one ends
     places: Ids  # where each starts in the suffix array
     positions: Ids
+    copied_from: (
+        Ids | None
+    )  # each position's place in the suffix array, unless they are a view of it
 
 
 def break_long_ties(suffixes: Ids, tied: Array, depth: int, workspace: Workspace) -> None:
@@ -38,7 +41,7 @@ def break_long_ties(suffixes: Ids, tied: Array, depth: int, workspace: Workspace
     keys = workspace.zeros(int(tied[:, 1].max()), np.int64)
 
     def groups_in(block: slice) -> Iterator[_Groups]:
-        """From the last to the first. What the caller does to `positions` goes into `suffixes`."""
+        """From the last to the first."""
         found = np.flatnonzero(ties[block]) + block.start
         shares = np.cumsum(ties[found]) // _BLOCK
         edges = [*np.flatnonzero(np.diff(shares, prepend=-1)).tolist(), len(found)]
@@ -47,13 +50,11 @@ def break_long_ties(suffixes: Ids, tied: Array, depth: int, workspace: Workspace
             cuts = offsets_of(ties[firsts]).astype(np.int32)
             starts = ranks[firsts]
             if len(firsts) == 1:  # it may be most of the text, so it is not copied
-                yield _Groups(firsts, cuts, starts, suffixes[starts[0] :][: cuts[1]])
-                continue
-            places = repeated(starts - cuts[:-1], cuts)
-            places += np.arange(len(places), dtype=np.int32)
-            positions = workspace.take(suffixes, places)
-            yield _Groups(firsts, cuts, starts, positions)
-            workspace.put(suffixes, places, positions)
+                yield _Groups(firsts, cuts, starts, suffixes[starts[0] :][: cuts[1]], None)
+            else:
+                places = repeated(starts - cuts[:-1], cuts)
+                places += np.arange(len(places), dtype=np.int32)
+                yield _Groups(firsts, cuts, starts, workspace.take(suffixes, places), places)
 
     def rank(block: slice) -> None:
         set_values(suffixes[block], np.arange(block.start, block.stop, dtype=np.int32), ranks)
@@ -69,6 +70,8 @@ def break_long_ties(suffixes: Ids, tied: Array, depth: int, workspace: Workspace
             for block in reversed(unsettled):
                 for groups in groups_in(block):
                     sizes = _split(groups, depth, ranks, keys)
+                    if groups.copied_from is not None:
+                        workspace.put(suffixes, groups.copied_from, groups.positions)
                     ties[groups.firsts], runs = 0, np.flatnonzero(sizes)
                     workspace.put(ties, groups.positions[runs], sizes[runs])
             depth *= 2
@@ -76,7 +79,7 @@ def break_long_ties(suffixes: Ids, tied: Array, depth: int, workspace: Workspace
 
 def _split(groups: _Groups, depth: int, ranks: Ids, keys: Array) -> Ids:
     """Sort each group's positions. Returns the size of each run that still ties, at its start."""
-    _, cuts, places, positions = groups
+    _, cuts, places, positions, _ = groups
     sizes = np.zeros(len(positions), np.int32)
     while (i := _split_small(cuts, places, positions, depth, ranks, sizes, keys)) >= 0:
         start, size, cuts = int(cuts[i]), int(cuts[i + 1] - cuts[i]), cuts[: i + 1]
