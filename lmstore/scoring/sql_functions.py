@@ -84,7 +84,10 @@ def _score(model: StoredModel, texts: pa.Array, token_lists: pa.Array) -> pa.Arr
 
 @functools.cache
 def _helpers(process: int) -> ThreadPoolExecutor:
-    """Starting threads for each batch would take a fifth of the time. They do not survive a fork."""
+    """Starting threads for each batch would take a fifth of the time. They do not survive a fork.
+
+    All of DuckDB's threads share them. With `ordered_map`, each would keep as many of its own.
+    """
     return ThreadPoolExecutor(available_threads())
 
 

@@ -48,9 +48,11 @@ class Parameters:
 def derive_parameters(
     statistics: Statistics, method: Method, order: int, chosen: ParameterValues
 ) -> Parameters:
+    if not method.parameters:
+        return Parameters(method, order, {}, chosen, set(), statistics.has_cutoff)
     # By order and by the prefix of the parameters' names, what their defaults are made from.
-    known, needs_counts = {}, method.parameters and method.arguments("defaults")
-    for n in range(1, order + 1) if method.parameters else ():
+    known, needs_counts = {}, method.arguments("defaults")
+    for n in range(1, order + 1):
         continuation = method.uses_continuation_counts and n < order
         roles = {"": continuation, TOP_PREFIX: False} if continuation else {"": False}
         for prefix, of_continuations in roles.items():
@@ -59,7 +61,7 @@ def derive_parameters(
             )
     defaults: ParameterValues = {}
     fell_back = set()
-    results = Formulas(method, {}).values("defaults", list(known.values())) if known else []
+    results = Formulas(method, {}).values("defaults", list(known.values()))
     for (n, prefix), found in zip(known, results, strict=True):
         defaults |= {(n, prefix + name): float(found[name]) for name in method.parameters}
         if found.get("fell_back") and not prefix:
